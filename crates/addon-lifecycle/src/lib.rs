@@ -1,0 +1,1 @@
+//! Installs add-ons from Placements, chooses their configs and rolls changes out.

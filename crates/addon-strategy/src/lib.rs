@@ -1,0 +1,1 @@
+//! Turns KubeSphere Addons into their operators' resources.

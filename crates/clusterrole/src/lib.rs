@@ -1,0 +1,1 @@
+//! Keeps the two ClusterRoles of managed-cluster agents.

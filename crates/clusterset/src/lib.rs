@@ -1,0 +1,1 @@
+//! Keeps the default and global cluster sets, and set and binding status.

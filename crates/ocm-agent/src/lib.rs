@@ -1,0 +1,1 @@
+//! Delivers an add-on's agent to managed clusters.

@@ -1,0 +1,1 @@
+//! API types, caches, queues and the runtime that every controller shares.

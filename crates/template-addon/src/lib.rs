@@ -1,0 +1,1 @@
+//! Renders AddOnTemplates and delivers them to managed clusters.
