@@ -1,1 +1,45 @@
 //! A local hub, a simulated fleet, the demo and the end-to-end tests.
+//!
+//! A [`Hub`] is a real etcd and kube-apiserver on loopback. Controllers run against it as separate
+//! processes, and a [`Fleet`] answers their ManifestWorks. Nothing here shares types or logic with
+//! the controllers, so that it can judge them.
+
+mod api;
+pub mod assets;
+mod audit;
+pub mod binaries;
+mod clusters;
+mod controller;
+mod crds;
+mod csr;
+mod documents;
+mod fleet;
+mod hub;
+pub mod kind;
+mod pki;
+mod process;
+mod wait;
+
+pub use api::{Api, condition, items, key_of, text};
+pub use audit::{Mark, Request, Requests};
+pub use clusters::cluster_names;
+pub use controller::{Controller, ControllerBuilder, Metrics};
+pub use crds::Crds;
+pub use csr::{Csr, FiledCsr, KUBE_CLIENT_SIGNER};
+pub use documents::parse_documents;
+pub use fleet::{Behaviour, Fleet};
+pub use hub::{CONTROLLER_NAMESPACE, Hub, HubBuilder, OCM_NAMESPACE};
+pub use kind::Kind;
+pub use process::{Process, Usage};
+pub use wait::{eventually, eventually_within};
+
+/// What nearly every test needs.
+pub mod prelude {
+    pub use anyhow::{Context, Result, ensure};
+    pub use serde_json::{Value, json};
+
+    pub use crate::kind::*;
+    pub use crate::{
+        Behaviour, Csr, Fleet, Hub, cluster_names, condition, eventually, items, key_of, text,
+    };
+}
