@@ -9,6 +9,9 @@ use crate::{Api, Hub, items, kind, pki, text};
 
 pub const KUBE_CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
 
+pub const ADDON_LABEL: &str = "open-cluster-management.io/addon-name";
+pub(crate) const CLUSTER_LABEL: &str = "open-cluster-management.io/cluster-name";
+
 const PREFIX: &str = "system:open-cluster-management";
 
 pub(crate) const KLUSTERLET_RBAC: &str = "
@@ -118,8 +121,8 @@ impl Csr {
             "metadata": {
                 "generateName": format!("addon-{}-{}-", self.cluster, self.addon),
                 "labels": {
-                    "open-cluster-management.io/cluster-name": self.cluster,
-                    "open-cluster-management.io/addon-name": self.addon,
+                    CLUSTER_LABEL: self.cluster,
+                    ADDON_LABEL: self.addon,
                 },
             },
             "spec": {"request": BASE64_STANDARD.encode(self.pem(&key)?), "signerName": self.signer, "usages": self.usages},

@@ -11,7 +11,7 @@ pub fn parse_documents(text: &str) -> Result<Vec<Value>> {
         budget: serde_saphyr::budget! { max_depth: 120 },
     };
     let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options)
-        .map_err(|error| anyhow!("{error}"))?;
+        .map_err(|error| anyhow!("{}", error.to_string().trim_start_matches("error: ")))?;
     let mut objects = Vec::new();
     for mut document in documents {
         let is_list = document["kind"]

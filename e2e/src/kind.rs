@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use kube::api::{ApiResource, GroupVersionKind};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kind {
     pub api_version: &'static str,
@@ -67,6 +69,15 @@ impl Kind {
             name,
             plural,
         }
+    }
+
+    /// For use with `kube::Api`.
+    pub fn resource(self) -> ApiResource {
+        let (group, version) = split_api_version(self.api_version);
+        ApiResource::from_gvk_with_plural(
+            &GroupVersionKind::gvk(group, version, self.name),
+            self.plural,
+        )
     }
 
     /// The URL path of the collection, across all namespaces if `namespace` is empty.

@@ -8,6 +8,7 @@ mod api;
 pub mod assets;
 mod audit;
 pub mod binaries;
+mod bundle;
 mod clusters;
 mod controller;
 mod crds;
@@ -18,19 +19,23 @@ mod hub;
 pub mod kind;
 mod pki;
 mod process;
+mod progress;
 mod wait;
+mod watch;
 
 pub use api::{Api, condition, items, key_of, text};
 pub use audit::{Mark, Request, Requests};
+pub use bundle::Bundle;
 pub use clusters::cluster_names;
 pub use controller::{Controller, ControllerBuilder, Metrics};
 pub use crds::Crds;
-pub use csr::{Csr, FiledCsr, KUBE_CLIENT_SIGNER};
+pub use csr::{ADDON_LABEL, Csr, FiledCsr, KUBE_CLIENT_SIGNER};
 pub use documents::parse_documents;
 pub use fleet::{Behaviour, Fleet};
 pub use hub::{CONTROLLER_NAMESPACE, Hub, HubBuilder, OCM_NAMESPACE};
 pub use kind::Kind;
 pub use process::{Process, Usage};
+pub use progress::Goal;
 pub use wait::{eventually, eventually_within};
 
 /// What nearly every test needs.
@@ -40,6 +45,7 @@ pub mod prelude {
 
     pub use crate::kind::*;
     pub use crate::{
-        Behaviour, Csr, Fleet, Hub, cluster_names, condition, eventually, items, key_of, text,
+        Behaviour, Bundle, Csr, Fleet, Goal, Hub, cluster_names, condition, eventually, items,
+        key_of, text,
     };
 }

@@ -10,13 +10,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 /// Writes `ca.crt`, `ca.key`, `server.crt`, `server.key`, `accounts.key` and `accounts.pub`. The
 /// one CA vouches both for the server and for clients.
 pub fn write_keys(folder: &Path) -> Result<()> {
-    let mut params = CertificateParams::default();
-    params
-        .distinguished_name
-        .push(DnType::CommonName, "local hub CA");
-    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    let ca = CertifiedIssuer::self_signed(params, new_key()?)?;
-
+    let ca = new_ca("local hub CA")?;
     let server_key = new_key()?;
     let server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?
         .signed_by(&server_key, &ca)?;
@@ -44,4 +38,11 @@ pub fn random_token() -> Result<String> {
 /// P-256, as a klusterlet makes them.
 pub fn new_key() -> Result<KeyPair> {
     Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
+}
+
+pub fn new_ca(name: &str) -> Result<CertifiedIssuer<'static, KeyPair>> {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    Ok(CertifiedIssuer::self_signed(params, new_key()?)?)
 }

@@ -15,7 +15,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpid, getppid};
 use parking_lot::Mutex;
 
-use crate::wait::{eventually, eventually_within};
+use crate::wait::{PATIENCE, eventually_within};
 
 /// Generous, since tests start several servers at once on small machines.
 const STARTUP: Duration = Duration::from_secs(180);
@@ -96,8 +96,12 @@ impl Process {
     }
 
     pub async fn wait_exit(&self) -> Result<ExitStatus> {
+        self.wait_exit_within(PATIENCE).await
+    }
+
+    pub async fn wait_exit_within(&self, limit: Duration) -> Result<ExitStatus> {
         let what = format!("{} exits", self.name);
-        eventually(&what, async || {
+        eventually_within(limit, &what, async || {
             self.child.lock().try_wait()?.context("it still runs")
         })
         .await

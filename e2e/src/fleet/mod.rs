@@ -7,12 +7,10 @@ use std::fmt::Debug;
 use std::hash::{BuildHasher, RandomState};
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::StreamExt;
 use kube::api::{ApiResource, DynamicObject, Object};
-use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -21,13 +19,13 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::kind::{self, Kind, split_api_version};
+use crate::kind::{self, Kind};
+use crate::watch::{Key, RETRY_DELAY};
 use crate::{Api, Csr, FiledCsr, KUBE_CLIENT_SIGNER, eventually, items};
 use work::WorkSpec;
 
 /// Requests in flight. One cluster's requests all take the same lane, so they stay in order.
 const LANES: usize = 8;
-const RETRY_DELAY: Duration = Duration::from_millis(500);
 
 /// How a cluster answers its ManifestWorks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -129,9 +127,6 @@ impl Fleet {
     }
 }
 
-/// A cluster, and the name of an object in its namespace.
-type Key = (String, String);
-
 enum Job {
     Answer(Key),
     Enrol(Key),
@@ -206,29 +201,17 @@ impl Agents {
     where
         K: Resource<DynamicType = ApiResource> + Clone + Debug + DeserializeOwned + Send + 'static,
     {
-        let (group, version) = split_api_version(kind.api_version);
-        let resource = ApiResource::from_gvk_with_plural(
-            &kube::api::GroupVersionKind::gvk(group, version, kind.name),
-            kind.plural,
-        );
-        let api = kube::Api::<K>::all_with(self.hub.client(), &resource);
-        let key = |object: &K| (object.namespace().unwrap_or_default(), object.name_any());
-        let mut events = pin!(watcher(api, watcher::Config::default()));
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(Event::Apply(object) | Event::InitApply(object)) => {
-                    see(&self, key(&object), Some(object))
-                }
-                Ok(Event::Delete(object)) => see(&self, key(&object), None),
-                Ok(Event::Init | Event::InitDone) => {}
-                Err(error) => self.back_off(format!("watching {kind}: {error}")).await,
+        let mut changes = pin!(self.hub.watch(kind));
+        while let Some(change) = changes.next().await {
+            match change {
+                Ok((key, object)) => see(&self, key, object),
+                Err(error) => self.note(&error),
             }
         }
     }
 
-    async fn back_off(&self, error: String) {
-        self.state.lock().last_error = Some(error);
-        sleep(RETRY_DELAY).await;
+    fn note(&self, error: &anyhow::Error) {
+        self.state.lock().last_error = Some(format!("{error:#}"));
     }
 
     fn see_work(&self, key: Key, work: Option<Object<WorkSpec, IgnoredAny>>) {
@@ -300,7 +283,8 @@ impl Agents {
             if let Err(error) = result
                 && !matches!(Api::status_code(&error), Some(404 | 409))
             {
-                self.back_off(format!("{error:#}")).await;
+                self.note(&error);
+                sleep(RETRY_DELAY).await;
                 self.enqueue(job);
             }
         }

@@ -1,3 +1,5 @@
 //! The end-to-end tests, in one binary so that only one is linked.
 
+mod demo;
 mod harness;
+mod requests;

@@ -1,0 +1,28 @@
+set positional-arguments
+
+# List the recipes
+default:
+    @just --list
+
+# Run the unit and end-to-end tests, or those whose name holds a word
+test *args:
+    cargo test --workspace "$@"
+
+# Check formatting and lints
+lint:
+    cargo fmt --all --check
+    cargo clippy --workspace --all-targets -- -D warnings
+    cargo clippy --workspace --test parity -- -D warnings
+
+# Format the code
+fmt:
+    cargo fmt --all
+
+# Install and upgrade add-ons on a local hub and a simulated fleet
+demo *args:
+    cargo demo "$@"
+
+# Run the end-to-end tests on the CRDs in DIR/crds, and compare with DIR/fixtures/recorded
+parity dir:
+    OCM_REFERENCE_DIR={{ quote(canonicalize(join(invocation_directory(), dir))) }} \
+        cargo test --workspace --no-fail-fast --test e2e --test parity
