@@ -1,0 +1,267 @@
+//! The spec of an AddOnDeploymentConfig, parsed once per version.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::api::core::v1::Toleration;
+use ocm_core::{
+    Kind, ObjectKey, Text, TextMap,
+    api::{
+        config::{Config, ConfigSpec},
+        kinds,
+    },
+};
+use regex_lite::{Regex, RegexBuilder};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
+
+use crate::mirrors::Mirrors;
+
+/// The most memory that one compiled pattern may take.
+const MAX_PATTERN_BYTES: usize = 64 * 1024;
+
+pub type AddOnDeploymentConfig = Config<DeploymentConfig>;
+
+#[derive(Debug)]
+pub struct DeploymentConfig(Result<Settings, String>);
+
+impl Default for DeploymentConfig {
+    fn default() -> Self {
+        Self(Err("spec: it could not be read".into()))
+    }
+}
+
+impl ConfigSpec for DeploymentConfig {
+    const KIND: Kind = kinds::ADDON_DEPLOYMENT_CONFIG;
+
+    fn from_spec(spec: Value) -> Self {
+        Self(Settings::parse(&spec))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("AddOnDeploymentConfig {config}: {problem}")]
+pub struct ConfigError {
+    pub config: ObjectKey,
+    pub problem: String,
+}
+
+#[derive(Debug, Default)]
+pub struct Settings {
+    pub variables: BTreeMap<String, String>,
+    pub node_placement: NodePlacement,
+    /// When present, even if empty, these replace the cluster's.
+    pub mirrors: Option<Mirrors>,
+    pub proxy: Proxy,
+    /// `agentInstallNamespace`, unless empty.
+    pub namespace: Option<Text>,
+    pub resources: Rules<Value>,
+    pub replicas: Rules<i32>,
+}
+
+impl Settings {
+    /// The settings of an add-on's config. With no config, none is set.
+    pub fn of(config: Option<&AddOnDeploymentConfig>) -> Result<&Self, ConfigError> {
+        static NONE: LazyLock<Settings> = LazyLock::new(Settings::default);
+        let Some(config) = config else {
+            return Ok(&NONE);
+        };
+        config.spec.0.as_ref().map_err(|problem| ConfigError {
+            config: config.metadata.key(),
+            problem: problem.clone(),
+        })
+    }
+
+    fn parse(spec: &Value) -> Result<Self, String> {
+        let variables: Vec<Variable> = field(spec, "customizedVariables")?;
+        let resources: Vec<ResourceEntry> = field(spec, "resourceRequirements")?;
+        let replicas: Vec<ReplicaEntry> = field(spec, "replicaConfigs")?;
+        let namespace: Text = field(spec, "agentInstallNamespace")?;
+        Ok(Self {
+            variables: variables.into_iter().map(|v| (v.name, v.value)).collect(),
+            node_placement: field(spec, "nodePlacement")?,
+            mirrors: field(spec, "registries")?,
+            proxy: field(spec, "proxyConfig")?,
+            namespace: (!namespace.is_empty()).then_some(namespace),
+            resources: Rules::compile(resources.into_iter().map(ResourceEntry::into_rule)),
+            replicas: Rules::compile(replicas.into_iter().map(ReplicaEntry::into_rule)),
+        })
+    }
+}
+
+/// One field of a spec, with its name in the error. A missing field is its type's default.
+pub fn field<'a, T: Deserialize<'a> + Default>(spec: &'a Value, name: &str) -> Result<T, String> {
+    Option::deserialize(&spec[name])
+        .map(Option::unwrap_or_default)
+        .map_err(|error| format!("spec.{name}: {error}"))
+}
+
+#[derive(Deserialize)]
+struct Variable {
+    name: String,
+    #[serde(default)]
+    value: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodePlacement {
+    pub node_selector: Option<TextMap>,
+    pub tolerations: Option<Vec<Toleration>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Proxy {
+    pub http_proxy: String,
+    pub https_proxy: String,
+    pub no_proxy: String,
+    /// Decoded.
+    #[serde(deserialize_with = "base64_text")]
+    pub ca_bundle: String,
+}
+
+fn base64_text<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    // Go's decoder skips line breaks.
+    let encoded = String::deserialize(from)?.replace(['\r', '\n'], "");
+    let bytes = BASE64_STANDARD
+        .decode(encoded)
+        .map_err(|_| de::Error::custom("caBundle must be base64"))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Values for the containers or workloads whose ID matches a pattern.
+#[derive(Debug)]
+pub struct Rules<T> {
+    rules: Vec<(Regex, T)>,
+    /// Kept apart from the config's own error, since not every add-on reads these rules.
+    pub problem: Option<String>,
+}
+
+impl<T> Default for Rules<T> {
+    fn default() -> Self {
+        Self {
+            rules: Vec::new(),
+            problem: None,
+        }
+    }
+}
+
+impl<T> Rules<T> {
+    /// A pattern that does not compile is skipped, as upstream skips it.
+    fn compile(entries: impl Iterator<Item = Result<(String, T), String>>) -> Self {
+        let mut compiled = Self::default();
+        for entry in entries {
+            match entry {
+                Ok((pattern, value)) => {
+                    let regex = RegexBuilder::new(&pattern)
+                        .size_limit(MAX_PATTERN_BYTES)
+                        .build();
+                    compiled.rules.extend(regex.ok().zip(Some(value)));
+                }
+                Err(problem) => compiled.problem = compiled.problem.or(Some(problem)),
+            }
+        }
+        compiled
+    }
+
+    /// The value of the last rule that matches the parts joined by colons.
+    pub fn find(&self, id: &[&str]) -> Option<&T> {
+        if self.rules.is_empty() {
+            return None;
+        }
+        let id = id.join(":");
+        let (_, value) = self.rules.iter().rfind(|(regex, _)| regex.is_match(&id))?;
+        Some(value)
+    }
+}
+
+#[derive(Deserialize)]
+struct ResourceEntry {
+    #[serde(rename = "containerID")]
+    id: String,
+    /// Goes into the user's manifest as it is.
+    #[serde(default)]
+    resources: Value,
+}
+
+impl ResourceEntry {
+    fn into_rule(self) -> Result<(String, Value), String> {
+        let parts = self.id.split(':');
+        let parts: Vec<_> = parts.map(|p| if p == "*" { ".+" } else { p }).collect();
+        if parts.len() != 3 {
+            return Err(format!(
+                "spec.resourceRequirements: containerID {:?} must be <resource>:<workload>:<container>",
+                self.id
+            ));
+        }
+        Ok((format!("^{}$", parts.join(":")), self.resources))
+    }
+}
+
+#[derive(Deserialize)]
+struct ReplicaEntry {
+    #[serde(rename = "workloadID")]
+    id: String,
+    replicas: i32,
+}
+
+impl ReplicaEntry {
+    fn into_rule(self) -> Result<(String, i32), String> {
+        if self.id.split(':').count() != 2 || self.replicas < 0 {
+            return Err(format!(
+                "spec.replicaConfigs: workloadID {:?} must be <resource>:<workload>, with replicas of 0 or more",
+                self.id
+            ));
+        }
+        let literals: Vec<_> = self.id.split('*').map(regex_lite::escape).collect();
+        Ok((format!("^{}$", literals.join(".*")), self.replicas))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_last_matching_resource_rule_wins() {
+        let ids = ["*:*:*", "deployments:a.*:(x|y)", "deployments:(:x"];
+        let entries = ids.map(|id| json!({"containerID": id, "resources": id}));
+        let rules = Settings::parse(&json!({"resourceRequirements": entries}))
+            .unwrap()
+            .resources;
+        assert_eq!(rules.problem, None);
+        assert_eq!(rules.find(&["deployments", "ab", "y"]).unwrap(), ids[1]);
+        assert_eq!(rules.find(&["deployments", "ab", "yz"]).unwrap(), ids[0]);
+    }
+
+    #[test]
+    fn a_workload_id_is_a_glob() {
+        let entries = json!([
+            {"workloadID": "*:a*", "replicas": 2},
+            {"workloadID": "deployments:a.b", "replicas": 0},
+        ]);
+        let rules = Settings::parse(&json!({"replicaConfigs": entries}))
+            .unwrap()
+            .replicas;
+        assert_eq!(rules.find(&["deployments", "a.b"]), Some(&0));
+        assert_eq!(rules.find(&["deployments", "a-b"]), Some(&2));
+        assert_eq!(rules.find(&["deployments", "ba"]), None);
+    }
+
+    #[test]
+    fn an_error_names_the_config_and_the_field() {
+        let config = serde_json::from_value(json!({
+            "metadata": {"namespace": "n", "name": "a"},
+            "spec": {"proxyConfig": {"caBundle": "-----BEGIN"}},
+        }));
+        assert_eq!(
+            Settings::of(Some(&config.unwrap()))
+                .unwrap_err()
+                .to_string(),
+            "AddOnDeploymentConfig n/a: spec.proxyConfig: caBundle must be base64"
+        );
+    }
+}
