@@ -54,6 +54,7 @@ pub(super) enum LogFormat {
 }
 
 #[derive(Args)]
+#[group(skip)]
 pub(super) struct Flags {
     #[command(flatten)]
     pub connection: Connection,
@@ -116,7 +117,13 @@ mod tests {
 
     #[test]
     fn every_flag_has_a_variable() {
-        let command = command::<NoFlags>("test", "");
+        #[derive(Args)]
+        struct Flags {
+            #[arg(long)]
+            own: bool,
+        }
+        let command = command::<Flags>("test", "");
+        command.clone().debug_assert();
         let variables: Vec<_> = command
             .get_arguments()
             .map(|flag| flag.get_env().unwrap())
