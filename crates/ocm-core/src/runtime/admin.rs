@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use axum::{Router, extract::State, http::StatusCode, response::IntoResponse, routing::get};
+use parking_lot::Mutex;
 use prometheus::{TEXT_FORMAT, TextEncoder};
 
 use crate::{
+    Timestamp,
     gate::Gate,
     metrics::{self, Gauge},
 };
@@ -18,10 +20,19 @@ static LEADER: Gauge = Gauge::new(|| {
     )
 });
 
+/// See [`Runtime::survey`](super::Runtime::survey).
+pub(super) struct Survey {
+    pub gauges: Vec<&'static Gauge>,
+    pub fill: Box<dyn Fn(Timestamp) + Send>,
+}
+
+pub(super) type Surveys = Arc<Mutex<Vec<Survey>>>;
+
 #[derive(Clone)]
 pub(super) struct Admin {
     pub name: &'static str,
     pub gate: Arc<Gate>,
+    pub surveys: Surveys,
 }
 
 impl Admin {
@@ -50,6 +61,12 @@ async fn scrape(State(admin): State<Admin>) -> impl IntoResponse {
     LEADER
         .with_label_values(&[admin.name])
         .set(admin.gate.is_leader().into());
+    for Survey { gauges, fill } in admin.surveys.lock().iter() {
+        gauges.iter().for_each(|gauge| gauge.reset());
+        if admin.gate.is_open() {
+            fill(Timestamp::now());
+        }
+    }
     TextEncoder::new()
         .encode_to_string(&prometheus::gather())
         .map(|text| ([(http::header::CONTENT_TYPE, TEXT_FORMAT)], text))

@@ -14,11 +14,15 @@ use tokio::{
     time::timeout,
 };
 
-use self::{admin::Admin, flags::Flags};
+use self::{
+    admin::{Admin, Survey, Surveys},
+    flags::Flags,
+};
 use crate::{
     Client, Hub, Plan, Queue, Record, Scope, Store, Timestamp, Unreadable,
     gate::{Gate, Leadership},
     lease::Election,
+    metrics::Gauge,
     standby, worker,
 };
 
@@ -32,6 +36,7 @@ const SHUTDOWN_STEP: Duration = Duration::from_secs(5);
 pub struct Runtime {
     hub: Hub,
     ocm_namespace: String,
+    surveys: Surveys,
 }
 
 impl Runtime {
@@ -56,6 +61,15 @@ impl Runtime {
             .in_namespace(self.ocm_namespace())
             .named(standby::UPSTREAM_LEASE);
         standby::follow(&self.watch(scope), self.hub.gate().clone());
+    }
+
+    /// Has `fill` work out `gauges` afresh at each scrape. Only the process that writes exports
+    /// them, so replicas double no count, and a series goes with what it counted.
+    pub fn survey(&self, gauges: &[&'static Gauge], fill: impl Fn(Timestamp) + Send + 'static) {
+        self.surveys.lock().push(Survey {
+            gauges: gauges.to_vec(),
+            fill: Box::new(fill),
+        });
     }
 
     /// Carries out `plan` for each key of `queue`, and plans again with backoff if a write fails.
@@ -152,7 +166,9 @@ async fn serve(
 
     let gate = Arc::new(Gate::default());
     let hub = Hub::new(client.clone(), gate.clone(), flags.concurrency);
+    let surveys = Surveys::default();
     start(&Runtime {
+        surveys: surveys.clone(),
         hub: hub.clone(),
         ocm_namespace: flags.ocm_namespace,
     })?;
@@ -163,6 +179,7 @@ async fn serve(
             Admin {
                 name,
                 gate: gate.clone(),
+                surveys,
             }
             .router(),
         )
