@@ -1,7 +1,31 @@
-//! Delivers an add-on's agent to managed clusters.
+//! Delivers an add-on's agent to managed clusters: its ManifestWorks, registration, hub
+//! permissions, health and pre-delete hooks.
+//!
+//! ```text
+//! Watches → key → AddOnKind renders an Agent → plan decides → delivery writes
+//! ```
+//!
+//! A controller starts the [`Watches`], adds its [`Configs`], and hands its [`AddOnKind`] to
+//! [`deliver`].
 
 pub mod agent;
+mod agents;
+mod binding;
+mod configs;
+mod delivery;
 pub mod deployment_config;
+pub mod identity;
+mod kind;
 pub mod manifest;
 pub mod manifest_config;
 pub mod mirrors;
+pub mod plan;
+mod shared_bindings;
+mod watches;
+pub mod work;
+
+pub use agents::Agents;
+pub use configs::{Configs, reference};
+pub use delivery::deliver;
+pub use kind::{AddOnKind, Install, Unready};
+pub use watches::{Served, Watches};
