@@ -96,6 +96,12 @@ impl Watches {
         self.addons_by_name.keys(addon)
     }
 
+    /// The keys of a cluster's add-ons.
+    pub fn installs_on(&self, cluster: &Text) -> Vec<ObjectKey> {
+        let addons = self.addons.in_namespace(cluster);
+        addons.iter().flatten().map(|addon| addon.key()).collect()
+    }
+
     /// Says that something changed which an add-on on a cluster depends on.
     pub fn wake(&self, key: ObjectKey) {
         for listener in self.listeners.read().iter() {
@@ -132,8 +138,7 @@ impl Watches {
     fn connect(&self) {
         self.wake_on(&self.addons, |_, addon| vec![addon.key()]);
         self.wake_on(&self.clusters, |watches, cluster| {
-            let addons = watches.addons.in_namespace(&cluster.metadata.name);
-            addons.iter().flatten().map(|addon| addon.key()).collect()
+            watches.installs_on(&cluster.metadata.name)
         });
         // By name, since the cluster can edit a work's labels.
         self.wake_on(&self.works, |_, work| {
