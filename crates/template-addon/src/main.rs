@@ -1,1 +1,0 @@
-ocm_core::main!(ocm_template_addon::start);
