@@ -8,7 +8,10 @@ const CREATE: &str = "create c/addon-a-pre-delete";
 const DELETE: &str = "delete c/addon-a-pre-delete";
 
 fn hook(api_version: &str, kind: &str) -> Value {
-    with(object(api_version, kind, "h"), json!({"metadata": {"annotations": {KEY: ""}}}))
+    with(
+        object(api_version, kind, "h"),
+        json!({"metadata": {"annotations": {KEY: ""}}}),
+    )
 }
 
 fn job(values: Value) -> Value {
@@ -43,16 +46,28 @@ impl Scene {
 
 #[test]
 fn a_marked_job_or_pod_is_a_hook_and_stays_out_of_the_install() {
-    let labelled = |key: &str| with(object("v1", "Pod", "h"), json!({"metadata": {"labels": {key: "x"}}}));
+    let labelled = |key: &str| {
+        with(
+            object("v1", "Pod", "h"),
+            json!({"metadata": {"labels": {key: "x"}}}),
+        )
+    };
     for (manifest, is_hook) in [
         (hook("batch/v1", "Job"), true),
         (labelled(KEY), true),
-        (labelled("open-cluster-management.io/addon-pre-delete"), true),
+        (
+            labelled("open-cluster-management.io/addon-pre-delete"),
+            true,
+        ),
         (object("batch/v1", "Job", "h"), false),
         (hook("v1", "ConfigMap"), false),
     ] {
         let mut scene = Scene::new([manifest.clone()]);
-        let wanted = if is_hook { "finalizers" } else { "create c/addon-a-deploy-0" };
+        let wanted = if is_hook {
+            "finalizers"
+        } else {
+            "create c/addon-a-deploy-0"
+        };
         assert_eq!(scene.settle_objects(), [wanted], "{manifest}");
     }
 }
@@ -76,7 +91,10 @@ fn the_add_on_goes_once_every_hook_has_succeeded_and_the_status_says_so() {
 fn the_finalizer_follows_the_template_only_while_that_is_known() {
     let mut scene = Scene::with_hook();
     let older = "cluster.open-cluster-management.io/hosting-manifests-cleanup";
-    scene.edit(ADDON, json!({"metadata": {"finalizers": ["theirs", older, KEY]}}));
+    scene.edit(
+        ADDON,
+        json!({"metadata": {"finalizers": ["theirs", older, KEY]}}),
+    );
     scene.render([deployment("d")]);
     scene.kind.ready = Err(Unready::Waiting("its turn".into()));
     assert_eq!(scene.settle(), NOTHING);
@@ -105,7 +123,12 @@ fn hooks_run_for_a_cluster_that_waits_its_turn_and_under_the_older_finalizer() {
 fn a_failed_hook_is_reported_and_run_again_after_ever_longer_pauses() {
     let failed_job = job(json!({"JobFailed": "True", "JobFailureReason": "DeadlineExceeded"}));
     for (manifest, status, reported, says) in [
-        (hook("batch/v1", "Job"), "True", failed_job, "Job n/h failed (DeadlineExceeded)"),
+        (
+            hook("batch/v1", "Job"),
+            "True",
+            failed_job,
+            "Job n/h failed (DeadlineExceeded)",
+        ),
         (hook("v1", "Pod"), "True", pod("Failed"), "Pod n/h failed"),
         (hook("v1", "Pod"), "False", json!({}), "failed: said so"),
     ] {
@@ -154,16 +177,25 @@ fn an_earlier_add_ons_hook_work_does_not_count() {
     scene.answer(HOOK_WORK, "True", [job(json!({"JobComplete": "True"}))]);
     scene.edit(ADDON, json!({"metadata": {"uid": "reinstalled"}}));
     assert_eq!(scene.settle_objects(), [DELETE, CREATE]);
-    scene.edit(ADDON, json!({"metadata": {"uid": "u", "deletionTimestamp": null}}));
+    scene.edit(
+        ADDON,
+        json!({"metadata": {"uid": "u", "deletionTimestamp": null}}),
+    );
     assert_eq!(scene.settle_objects(), [DELETE]);
 }
 
 #[test]
 fn nothing_is_created_for_the_garbage_collector_to_delete() {
     let mut scene = Scene::with_hook().deleted();
-    scene.edit(ADDON, json!({"metadata": {"finalizers": [KEY, "foregroundDeletion"]}}));
+    scene.edit(
+        ADDON,
+        json!({"metadata": {"finalizers": [KEY, "foregroundDeletion"]}}),
+    );
     scene.objects.remove(WORK);
     assert_eq!(scene.settle_objects(), NOTHING);
     scene.edit(ADDON, json!({"metadata": {"finalizers": [KEY]}}));
-    assert_eq!(scene.settle_objects(), [CREATE, "create c/addon-a-deploy-0"]);
+    assert_eq!(
+        scene.settle_objects(),
+        [CREATE, "create c/addon-a-deploy-0"]
+    );
 }

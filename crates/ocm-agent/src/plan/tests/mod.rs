@@ -63,7 +63,11 @@ fn with(mut object: Value, patch: Value) -> Value {
 /// A work agent's feedback for an object in namespace `n`.
 fn feedback(resource: &str, name: &str, values: Value) -> Value {
     let values = values.as_object().unwrap().iter().map(|(name, value)| {
-        let field = if value.is_string() { "string" } else { "integer" };
+        let field = if value.is_string() {
+            "string"
+        } else {
+            "integer"
+        };
         json!({"name": name, "fieldValue": {field: value}})
     });
     let (resource, group) = resource.split_once('.').unwrap_or((resource, ""));
@@ -74,7 +78,11 @@ fn feedback(resource: &str, name: &str, values: Value) -> Value {
 }
 
 fn ready(name: &str) -> Value {
-    feedback("deployments.apps", name, json!({"ReadyReplicas": 1, "Replicas": 1}))
+    feedback(
+        "deployments.apps",
+        name,
+        json!({"ReadyReplicas": 1, "Replicas": 1}),
+    )
 }
 
 impl Scene {
@@ -90,7 +98,11 @@ impl Scene {
             ..Agent::default()
         };
         let mut scene = Self {
-            objects: [(ADDON.into(), addon), ("ManagedCluster c".into(), json!({}))].into(),
+            objects: [
+                (ADDON.into(), addon),
+                ("ManagedCluster c".into(), json!({})),
+            ]
+            .into(),
             served: Served::Any,
             kind: Fixed {
                 ready: Ok(()),
@@ -144,13 +156,20 @@ impl Scene {
     fn condition(&self, r#type: &str) -> String {
         let addon = self.observe().addon;
         let found = addon.status.conditions.get(r#type);
-        found.map_or_else(String::new, |at| format!("{:?} {}: {}", at.status, at.reason, at.message))
+        found.map_or_else(String::new, |at| {
+            format!("{:?} {}: {}", at.status, at.reason, at.message)
+        })
     }
 
     fn all<R: Record + DeserializeOwned>(&self) -> Vec<Arc<R>> {
         let prefix = format!("{} ", R::KIND.kind);
-        let objects = self.objects.iter().filter(|(id, _)| id.starts_with(&prefix));
-        objects.map(|(_, object)| from_value(object.clone()).unwrap()).collect()
+        let objects = self
+            .objects
+            .iter()
+            .filter(|(id, _)| id.starts_with(&prefix));
+        objects
+            .map(|(_, object)| from_value(object.clone()).unwrap())
+            .collect()
     }
 
     fn observe(&self) -> Observed {
@@ -175,7 +194,8 @@ impl Scene {
             let (before, seen) = (written.len(), self.observe());
             let desired = desire(&self.kind, &seen);
             let changes = changes(&seen, &desired, self.now);
-            self.events.extend(changes.events.iter().map(|event| event.reason));
+            self.events
+                .extend(changes.events.iter().map(|event| event.reason));
             let writes = changes.permissions.iter().chain(&changes.works);
             written.extend(writes.map(|write| self.apply(write)));
             let report = report(&self.observe(), &desired, &changes.failures, self.now);
@@ -198,7 +218,10 @@ impl Scene {
         let id = format!("{} {}", write.kind.kind, write.key);
         match &write.action {
             Action::Create(body) => {
-                let object = with(body.clone(), json!({"metadata": {"uid": "w", "generation": 1}}));
+                let object = with(
+                    body.clone(),
+                    json!({"metadata": {"uid": "w", "generation": 1}}),
+                );
                 assert_eq!(self.objects.insert(id.clone(), object), None, "{id} exists");
             }
             Action::Patch { body, .. } | Action::Apply(body) => {

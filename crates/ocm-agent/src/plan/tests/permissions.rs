@@ -46,7 +46,10 @@ impl Scene {
             "roleRef": RoleRef::cluster_role(role),
             "subjects": groups(&[CLUSTER_GROUP, FLEET_GROUP]),
         });
-        self.edit(&format!("RoleBinding {namespace}/{NAME}"), with(binding, patch));
+        self.edit(
+            &format!("RoleBinding {namespace}/{NAME}"),
+            with(binding, patch),
+        );
     }
 
     /// `<namespace> <role> <subjects>` of each binding.
@@ -63,24 +66,35 @@ impl Scene {
 
 fn owned() -> Value {
     let api_version = "addon.open-cluster-management.io/v1alpha1";
-    let owner = json!({"apiVersion": api_version, "kind": "ManagedClusterAddOn", "name": "a", "uid": "u"});
+    let owner =
+        json!({"apiVersion": api_version, "kind": "ManagedClusterAddOn", "name": "a", "uid": "u"});
     json!({"metadata": {"ownerReferences": [owner]}})
 }
 
 #[test]
 fn every_role_gets_a_binding_that_names_only_this_cluster() {
     let mut scene = Scene::installed();
-    let greedy = json!({"signerName": "kubernetes.io/kube-apiserver-client", "subject": {"groups": ["x"]}});
+    let greedy =
+        json!({"signerName": "kubernetes.io/kube-apiserver-client", "subject": {"groups": ["x"]}});
     scene.edit(ADDON, json!({"status": {"registrations": [greedy]}}));
     let written = scene.permit([current("r"), current("s"), current("r"), single("t")]);
     assert_eq!(written[0], format!("create c/{NAME}"));
     assert_eq!(written[2], format!("create shared/{NAME}:cluster:c"));
-    assert_eq!(scene.grants(), ["c r cluster", "c s cluster", "shared t cluster"]);
+    assert_eq!(
+        scene.grants(),
+        ["c r cluster", "c s cluster", "shared t cluster"]
+    );
 
-    assert_eq!(scene.permit([single("t"), current("s"), current("r")]), NOTHING);
+    assert_eq!(
+        scene.permit([single("t"), current("s"), current("r")]),
+        NOTHING
+    );
     let gone = revoke(&ObjectKey::new("c", "a"), &scene.observe().access);
     assert_eq!(gone.len(), 3);
-    assert_eq!(revoke(&ObjectKey::new("d", "a"), &scene.observe().access), []);
+    assert_eq!(
+        revoke(&ObjectKey::new("d", "a"), &scene.observe().access),
+        []
+    );
 }
 
 #[test]
@@ -97,10 +111,17 @@ fn a_changed_role_is_granted_before_the_old_one_is_revoked() {
 fn a_token_agent_is_bound_by_name_whatever_its_status_says() {
     let mut scene = Scene::installed();
     scene.permit([current("r")]);
-    let held = json!({"signerName": "kubernetes.io/kube-apiserver-client", "subject": {"user": "admin"}});
-    scene.edit(ADDON, json!({"status": {"kubeClientDriver": "token", "registrations": [held]}}));
+    let held =
+        json!({"signerName": "kubernetes.io/kube-apiserver-client", "subject": {"user": "admin"}});
+    scene.edit(
+        ADDON,
+        json!({"status": {"kubeClientDriver": "token", "registrations": [held]}}),
+    );
     scene.settle();
-    assert_eq!(scene.grants(), ["c r cluster,system:serviceaccount:c:a-agent"]);
+    assert_eq!(
+        scene.grants(),
+        ["c r cluster,system:serviceaccount:c:a-agent"]
+    );
 }
 
 #[test]
@@ -124,12 +145,19 @@ fn others_bindings_are_left_alone() {
     for theirs in [json!({}), unlabelled, of_cluster_d, renamed] {
         let mut scene = Scene::installed();
         scene.add_binding("c", "r", theirs.clone());
-        let binding = scene.objects.remove(&format!("RoleBinding c/{NAME}")).unwrap();
+        let binding = scene
+            .objects
+            .remove(&format!("RoleBinding c/{NAME}"))
+            .unwrap();
         let name = binding["metadata"]["name"].as_str().unwrap().to_owned();
         scene.edit(&format!("RoleBinding c/{name}"), binding);
         let written = [scene.permit([current("r")]), scene.permit([])].concat();
         assert_eq!(written.len(), 2, "{theirs}");
-        assert_eq!(scene.grants(), [format!("c r cluster,{FLEET_GROUP}")], "{theirs}");
+        assert_eq!(
+            scene.grants(),
+            [format!("c r cluster,{FLEET_GROUP}")],
+            "{theirs}"
+        );
     }
 }
 
@@ -137,7 +165,10 @@ fn others_bindings_are_left_alone() {
 fn a_malformed_permission_is_reported_and_revokes_nothing() {
     let mut scene = Scene::installed();
     scene.permit([current("r")]);
-    assert_eq!(scene.permit([Permission::Malformed("no block".into())]), NOTHING);
+    assert_eq!(
+        scene.permit([Permission::Malformed("no block".into())]),
+        NOTHING
+    );
     assert_eq!(
         scene.condition("RegistrationApplied"),
         "False SetPermissionFailed: Failed to set permission for hub agent: no block"
@@ -146,17 +177,26 @@ fn a_malformed_permission_is_reported_and_revokes_nothing() {
 
 #[test]
 fn an_own_role_is_adopted_repaired_and_revoked() {
-    let (role, binding) = (format!("Role c/{OWN_NAME}"), format!("RoleBinding c/{OWN_NAME}"));
+    let (role, binding) = (
+        format!("Role c/{OWN_NAME}"),
+        format!("RoleBinding c/{OWN_NAME}"),
+    );
     let rules = vec![Rule::new(&[""], "configmaps", &["get"])];
     let meta = json!({"namespace": "c", "name": OWN_NAME, "uid": "b"});
     let mut scene = Scene::installed();
     scene.served = Served::Only("a");
     scene.edit(&role, json!({"metadata": meta, "rules": rules}));
     let subjects = groups(&[CLUSTER_GROUP]);
-    scene.edit(&binding, json!({"metadata": meta, "roleRef": RoleRef::role(OWN_NAME), "subjects": subjects}));
+    scene.edit(
+        &binding,
+        json!({"metadata": meta, "roleRef": RoleRef::role(OWN_NAME), "subjects": subjects}),
+    );
     let name = OWN_NAME.into();
     let write = |verb| format!("{verb} c/{OWN_NAME}");
-    assert_eq!(scene.permit([Permission::OwnRole { name, rules }]), ["patch"; 2].map(write));
+    assert_eq!(
+        scene.permit([Permission::OwnRole { name, rules }]),
+        ["patch"; 2].map(write)
+    );
     for id in [&role, &binding] {
         let owners = &scene.objects[id]["metadata"]["ownerReferences"];
         assert_eq!(*owners, owned()["metadata"]["ownerReferences"]);
@@ -166,7 +206,10 @@ fn an_own_role_is_adopted_repaired_and_revoked() {
     scene.edit(&binding, json!({"roleRef": RoleRef::cluster_role("admin")}));
     assert_eq!(scene.settle(), ["patch", "delete", "create"].map(write));
     assert_eq!(scene.grants(), [format!("c {OWN_NAME} cluster")]);
-    assert_eq!(revoke(&ObjectKey::new("c", "a"), &scene.observe().access).len(), 2);
+    assert_eq!(
+        revoke(&ObjectKey::new("c", "a"), &scene.observe().access).len(),
+        2
+    );
 }
 
 #[test]
@@ -178,7 +221,10 @@ fn a_shared_binding_that_is_still_needed_only_stops_naming_everybody() {
     scene.apply(&retire(&shared(&scene), true).unwrap());
     assert_eq!(scene.grants(), [format!("shared r {FLEET_GROUP}")]);
     assert_eq!(retire(&shared(&scene), true), None);
-    assert_eq!(retire(&shared(&scene), false).unwrap().action.verb(), "delete");
+    assert_eq!(
+        retire(&shared(&scene), false).unwrap().action.verb(),
+        "delete"
+    );
 }
 
 #[test]
@@ -187,14 +233,32 @@ fn only_a_refusal_for_lack_of_bind_names_the_helm_value() {
     let body = json!({"roleRef": RoleRef::cluster_role("r")});
     let write = Write::create(kinds::ROLE_BINDING, key.clone(), body);
     for (code, message, names_it) in [
-        (403, "user \"u\" is attempting to grant RBAC permissions not currently held", true),
-        (404, "clusterroles.rbac.authorization.k8s.io \"r\" not found", true),
+        (
+            403,
+            "user \"u\" is attempting to grant RBAC permissions not currently held",
+            true,
+        ),
+        (
+            404,
+            "clusterroles.rbac.authorization.k8s.io \"r\" not found",
+            true,
+        ),
         (404, "namespaces \"c\" not found", false),
     ] {
-        let cause = ApiError::Refused { code, message: message.into(), retry_after: None };
-        let error = WriteError { verb: "create", kind: "RoleBinding".into(), key: key.clone(), cause };
+        let cause = ApiError::Refused {
+            code,
+            message: message.into(),
+            retry_after: None,
+        };
+        let error = WriteError {
+            verb: "create",
+            kind: "RoleBinding".into(),
+            key: key.clone(),
+            cause,
+        };
         let text = explain(Served::Any, &write, &error);
-        let mend = "ClusterRole r in namespace c; add it to the Helm value templateAddon.bindableRoles";
+        let mend =
+            "ClusterRole r in namespace c; add it to the Helm value templateAddon.bindableRoles";
         assert_eq!(text.contains(mend), names_it, "{text}");
     }
 }

@@ -19,7 +19,10 @@ fn kube_client(subject: &Value) -> Value {
 #[test]
 fn only_the_last_status_of_an_install_is_sent_at_once() {
     let mut scene = Scene::new([deployment("d")]);
-    assert_eq!(scene.settle(), ["create c/addon-a-deploy-0", "interim status"]);
+    assert_eq!(
+        scene.settle(),
+        ["create c/addon-a-deploy-0", "interim status"]
+    );
     assert_eq!(scene.status()["namespace"], "n");
     assert_eq!(scene.status()["healthCheck"]["mode"], "Customized");
     assert_eq!(scene.condition("Available"), "");
@@ -27,7 +30,10 @@ fn only_the_last_status_of_an_install_is_sent_at_once() {
     assert_eq!(scene.settle(), ["interim status"]);
     scene.answer(WORK, "True", [ready("d")]);
     assert_eq!(scene.settle(), ["status"]);
-    assert_eq!(scene.condition("Available"), "True ProbeAvailable: a add-on is available.");
+    assert_eq!(
+        scene.condition("Available"),
+        "True ProbeAvailable: a add-on is available."
+    );
 }
 
 #[test]
@@ -43,7 +49,10 @@ fn nothing_is_published_before_the_configs_are_known() {
 fn supported_configs_in_another_order_stay() {
     let mut scene = Scene::installed();
     let held = &scene.status()["supportedConfigs"];
-    scene.edit(ADDON, json!({"status": {"supportedConfigs": [held[1], held[0]]}}));
+    scene.edit(
+        ADDON,
+        json!({"status": {"supportedConfigs": [held[1], held[0]]}}),
+    );
     assert_eq!(scene.settle(), NOTHING);
 }
 
@@ -55,17 +64,30 @@ fn a_subject_takes_only_a_valid_agent_name_and_the_authenticated_group_from_stat
     for (held, wanted) in [
         (json!({}), &default),
         (subject("x7k2p", &GROUPS), &subject("x7k2p", &GROUPS)),
-        (subject("a-agent", &GROUPS[..2]), &subject("a-agent", &GROUPS[..2])),
+        (
+            subject("a-agent", &GROUPS[..2]),
+            &subject("a-agent", &GROUPS[..2]),
+        ),
         (subject("x7k2p", &greedy), &subject("x7k2p", &GROUPS[..2])),
-        (with(default.clone(), json!({"organizationUnit": ["x"]})), &default),
+        (
+            with(default.clone(), json!({"organizationUnit": ["x"]})),
+            &default,
+        ),
         (subject("", &GROUPS), &default),
         (subject("x:y", &GROUPS), &default),
         (json!({"user": others, "groups": GROUPS}), &default),
     ] {
         let mut scene = Scene::installed();
-        scene.edit(ADDON, json!({"status": {"registrations": kube_client(&held)}}));
+        scene.edit(
+            ADDON,
+            json!({"status": {"registrations": kube_client(&held)}}),
+        );
         assert_eq!(scene.settle().is_empty(), held == *wanted, "{held}");
-        assert_eq!(scene.status()["registrations"], kube_client(wanted), "{held}");
+        assert_eq!(
+            scene.status()["registrations"],
+            kube_client(wanted),
+            "{held}"
+        );
     }
 }
 
@@ -73,7 +95,10 @@ fn a_subject_takes_only_a_valid_agent_name_and_the_authenticated_group_from_stat
 fn a_token_agents_subject_is_kept_but_never_certified() {
     let mut scene = Scene::installed();
     let held = kube_client(&json!({"user": "system:serviceaccount:c:a-agent"}));
-    scene.edit(ADDON, json!({"status": {"kubeClientDriver": "token", "registrations": held}}));
+    scene.edit(
+        ADDON,
+        json!({"status": {"kubeClientDriver": "token", "registrations": held}}),
+    );
     assert_eq!(scene.settle(), NOTHING);
     let computed = identity::registrations(&scene.observe().addon, scene.agent());
     assert_eq!(json!(computed), kube_client(&subject("a-agent", &GROUPS)));
@@ -106,12 +131,31 @@ fn health() {
     let unready = replicas(json!({"Replicas": 1}));
     let failed = "False ProbeUnavailable: Probe addon unavailable with err";
     for (status, reported, wanted) in [
-        ("True", vec![ready("d"), daemons(2, 2)], "True ProbeAvailable"),
-        ("True", vec![replicas(json!({"ReadyReplicas": 1, "Replicas": 3})), daemons(0, 0)], "True"),
+        (
+            "True",
+            vec![ready("d"), daemons(2, 2)],
+            "True ProbeAvailable",
+        ),
+        (
+            "True",
+            vec![
+                replicas(json!({"ReadyReplicas": 1, "Replicas": 3})),
+                daemons(0, 0),
+            ],
+            "True",
+        ),
         ("True", vec![], "Unknown NoProbeResult"),
         ("True", vec![ready("d")], "Unknown NoProbeResult"),
-        ("True", vec![ready("other"), daemons(1, 1)], "Unknown NoProbeResult"),
-        ("True", vec![unready], &format!("{failed} readyReplica is not probed")),
+        (
+            "True",
+            vec![ready("other"), daemons(1, 1)],
+            "Unknown NoProbeResult",
+        ),
+        (
+            "True",
+            vec![unready],
+            &format!("{failed} readyReplica is not probed"),
+        ),
         (
             "True",
             vec![replicas(json!({"ReadyReplicas": 1}))],
@@ -120,7 +164,9 @@ fn health() {
         (
             "True",
             vec![ready("d"), daemons(1, 2)],
-            &format!("{failed} desiredNumberReplicas is 2 but readyReplica is 1 for daemonsets n/s"),
+            &format!(
+                "{failed} desiredNumberReplicas is 2 but readyReplica is 1 for daemonsets n/s"
+            ),
         ),
         ("False", vec![], "False WorkNotApplied: said so"),
     ] {
@@ -139,9 +185,7 @@ fn health() {
 
 #[test]
 fn health_goes_on_during_a_rollout_but_not_while_the_cluster_is_out_of_reach() {
-    let reach = |status| {
-        json!({"status": {"conditions": [{"type": "ManagedClusterConditionAvailable", "status": status}]}})
-    };
+    let reach = |status| json!({"status": {"conditions": [{"type": "ManagedClusterConditionAvailable", "status": status}]}});
     let mut scene = Scene::installed();
     scene.kind.ready = Err(Unready::Waiting("its turn".into()));
     scene.edit("ManagedCluster c", reach("Unknown"));
@@ -149,7 +193,11 @@ fn health_goes_on_during_a_rollout_but_not_while_the_cluster_is_out_of_reach() {
     assert_eq!(scene.settle(), NOTHING);
     scene.edit("ManagedCluster c", reach("True"));
     scene.settle();
-    assert!(scene.condition("Available").starts_with("Unknown NoProbeResult"));
+    assert!(
+        scene
+            .condition("Available")
+            .starts_with("Unknown NoProbeResult")
+    );
 }
 
 #[test]
@@ -157,7 +205,11 @@ fn any_works_failure_wins_and_success_needs_all() {
     let big = |name| with(deployment(name), json!({"pad": "x".repeat(300_000)}));
     for (first, second, applied) in [
         (Some("True"), Some("True"), "True AddonManifestApplied"),
-        (Some("False"), Some("True"), "False AddonManifestAppliedFailed"),
+        (
+            Some("False"),
+            Some("True"),
+            "False AddonManifestAppliedFailed",
+        ),
         (None, Some("False"), "False AddonManifestAppliedFailed"),
         (None, Some("True"), ""),
     ] {

@@ -61,7 +61,10 @@ fn drift_is_repaired_and_others_metadata_stays() {
         let after = &scene.objects[WORK];
         assert_eq!(after["spec"], before["spec"], "{drift}");
         for field in ["labels", "annotations", "ownerReferences"] {
-            assert_eq!(after["metadata"][field], before["metadata"][field], "{drift}");
+            assert_eq!(
+                after["metadata"][field], before["metadata"][field],
+                "{drift}"
+            );
         }
     }
 }
@@ -75,7 +78,10 @@ fn an_empty_render_deletes_our_works_and_no_other() {
     scene.render([]);
     assert_eq!(scene.settle_objects(), ["delete c/addon-a-deploy-0"]);
     let applied = scene.condition("ManifestApplied");
-    assert_eq!(applied, "True AddonManifestApplied: no manifest need to apply");
+    assert_eq!(
+        applied,
+        "True AddonManifestApplied: no manifest need to apply"
+    );
 }
 
 #[test]
@@ -94,7 +100,10 @@ fn a_manifest_leaves_its_work_only_once_its_new_work_is_applied() {
 #[test]
 fn a_work_that_is_being_deleted_comes_back_under_its_name() {
     let mut scene = Scene::installed();
-    scene.edit(WORK, json!({"metadata": {"deletionTimestamp": "1970-01-01T00:00:00Z"}}));
+    scene.edit(
+        WORK,
+        json!({"metadata": {"deletionTimestamp": "1970-01-01T00:00:00Z"}}),
+    );
     assert_eq!(scene.settle_objects(), NOTHING);
     scene.objects.remove(WORK);
     assert_eq!(scene.settle_objects(), ["create c/addon-a-deploy-0"]);
@@ -107,14 +116,29 @@ fn the_last_good_works_stay() {
         json!({"metadata": {"deletionTimestamp": "1970-01-01T00:00:00Z"}})
     }
     let cases: [(Cause, &str); 9] = [
-        (|at| at.kind.ready = Err(Unready::Waiting("hash".into())), "True"),
-        (|at| at.kind.ready = Err(Unready::Invalid("no config".into())), "interface: no config"),
-        (|at| at.kind.agent = Err("bad field".into()), "interface: bad field"),
-        (|at| at.render([sized("x", 512)]), "build manifestwork: ConfigMap n/x has 512"),
+        (
+            |at| at.kind.ready = Err(Unready::Waiting("hash".into())),
+            "True",
+        ),
+        (
+            |at| at.kind.ready = Err(Unready::Invalid("no config".into())),
+            "interface: no config",
+        ),
+        (
+            |at| at.kind.agent = Err("bad field".into()),
+            "interface: bad field",
+        ),
+        (
+            |at| at.render([sized("x", 512)]),
+            "build manifestwork: ConfigMap n/x has 512",
+        ),
         (|at| at.edit(ADDON, deleting()), "True"),
         (|at| at.edit("ManagedCluster c", deleting()), "True"),
         (|at| drop(at.objects.remove("ManagedCluster c")), "True"),
-        (|at| at.edit(ADDON, json!({"metadata": {"ownerReferences": null}})), "True"),
+        (
+            |at| at.edit(ADDON, json!({"metadata": {"ownerReferences": null}})),
+            "True",
+        ),
         (
             |at| {
                 let waiting = json!({"type": "Configured", "status": "False"});
@@ -138,10 +162,17 @@ fn the_last_good_works_stay() {
 fn orphaning_rules_name_the_right_resource() {
     let orphan = |api_version, kind| {
         let annotations = json!({"addon.open-cluster-management.io/deletion-orphan": ""});
-        with(object(api_version, kind, "o"), json!({"metadata": {"annotations": annotations}}))
+        with(
+            object(api_version, kind, "o"),
+            json!({"metadata": {"annotations": annotations}}),
+        )
     };
     let crd = with(
-        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "mice.g"),
+        object(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            "mice.g",
+        ),
         json!({"spec": {"group": "g", "names": {"kind": "Mouse", "plural": "mice"}}}),
     );
     for (api_version, kind, group, resource) in [
@@ -165,7 +196,8 @@ fn orphaning_rules_name_the_right_resource() {
 
 #[test]
 fn an_add_ons_manifest_configs_merge_into_the_probes() {
-    let id = |name| json!({"group": "apps", "resource": "deployments", "namespace": "n", "name": name});
+    let id =
+        |name| json!({"group": "apps", "resource": "deployments", "namespace": "n", "name": name});
     let paths = |names: &[&str]| {
         let paths = names.iter().map(|name| json!({"name": name, "path": ".p"}));
         json!({"type": "JSONPaths", "jsonPaths": Vec::from_iter(paths)})
@@ -187,5 +219,8 @@ fn an_add_ons_manifest_configs_merge_into_the_probes() {
     .unwrap();
     scene.settle();
     let rules = json!({"feedbackRules": [well_known, paths(&["x"]), paths(&["y"])]});
-    assert_eq!(scene.objects[WORK]["spec"]["manifestConfigs"], json!([with(carried, rules), other]));
+    assert_eq!(
+        scene.objects[WORK]["spec"]["manifestConfigs"],
+        json!([with(carried, rules), other])
+    );
 }
