@@ -1,5 +1,7 @@
 set positional-arguments
 
+import "images/images.just"
+
 # List the recipes
 default:
     @just --list
