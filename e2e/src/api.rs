@@ -8,6 +8,7 @@ use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::ListParams;
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -32,6 +33,14 @@ impl Api {
             impersonation: Vec::new(),
             discovered: Arc::default(),
         }
+    }
+
+    pub async fn connect(kubeconfig: Kubeconfig) -> Result<Self> {
+        let mut config =
+            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+        // A proxy named in the environment cannot reach our loopback.
+        config.proxy_url = None;
+        Ok(Self::new(config.try_into()?))
     }
 
     pub fn client(&self) -> kube::Client {

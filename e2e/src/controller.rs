@@ -6,10 +6,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
 
-use crate::api::unless_status;
-use crate::{CONTROLLER_NAMESPACE, Hub, Process, binaries, eventually, kind, text};
+use crate::{CONTROLLER_NAMESPACE, Hub, Process, binaries, eventually};
 
 impl Hub {
     /// Prepares to run one of the workspace's binaries, such as `ocm-clusterrole`.
@@ -24,48 +22,13 @@ impl Hub {
 
     /// A kubeconfig for the ServiceAccount `name`, under which the audit log files its requests.
     pub async fn controller_kubeconfig(&self, name: &str) -> Result<PathBuf> {
-        let account = json!({"metadata": {"namespace": CONTROLLER_NAMESPACE, "name": name}});
-        if unless_status(409, self.create(kind::SERVICE_ACCOUNT, account).await)?.is_some() {
-            self.grant_controller_rights(name).await?;
-        }
-        let path = format!(
-            "{}/token",
-            kind::SERVICE_ACCOUNT.path(&format!("{CONTROLLER_NAMESPACE}/{name}"))
-        );
-        let issued = self
-            .post(
-                &path,
-                &json!({"spec": {"expirationSeconds": 30 * 24 * 3600}}),
-            )
-            .await?;
-        self.write_kubeconfig(name, text(&issued["status"]["token"]), CONTROLLER_NAMESPACE)
+        self.grant_controller_rights(name).await?;
+        self.account_kubeconfig(CONTROLLER_NAMESPACE, name).await
     }
 
     /// The one place that decides what a controller may do.
     async fn grant_controller_rights(&self, name: &str) -> Result<()> {
-        let binding = json!({
-            "metadata": {"name": format!("e2e:{name}")},
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
-            "subjects": [{"kind": "ServiceAccount", "namespace": CONTROLLER_NAMESPACE, "name": name}],
-        });
-        self.create(kind::CLUSTER_ROLE_BINDING, binding).await?;
-
-        // The authorizer learns of a binding a moment after it is stored.
-        let user = format!("system:serviceaccount:{CONTROLLER_NAMESPACE}:{name}");
-        eventually(&format!("{name} has its rights"), async || {
-            ensure!(
-                self.can(
-                    &user,
-                    &["system:serviceaccounts"],
-                    "create",
-                    kind::LEASE,
-                    CONTROLLER_NAMESPACE
-                )
-                .await?
-            );
-            Ok(())
-        })
-        .await
+        self.make_administrator(CONTROLLER_NAMESPACE, name).await
     }
 }
 

@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::{TcpSocket, TcpStream};
@@ -287,12 +286,7 @@ impl Site {
     }
 
     async fn connect(&self, user: Value) -> Result<Api> {
-        let kubeconfig: Kubeconfig = serde_json::from_value(self.kubeconfig(user, "default"))?;
-        let mut config =
-            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
-        // A proxy named in the environment cannot reach our loopback.
-        config.proxy_url = None;
-        Ok(Api::new(config.try_into()?))
+        Api::connect(serde_json::from_value(self.kubeconfig(user, "default"))?).await
     }
 
     async fn spawn_asset(&self, name: &str, args: &[impl AsRef<str>]) -> Result<Process> {
@@ -355,13 +349,13 @@ impl Site {
 
 /// A loopback port that is ours for as long as this lives. The socket is bound but never listens:
 /// the kernel hands the port to nobody else, yet a server that is told its number can bind it too.
-struct Port {
-    number: u16,
+pub(crate) struct Port {
+    pub(crate) number: u16,
     _socket: TcpSocket,
 }
 
 impl Port {
-    fn reserve() -> Result<Self> {
+    pub(crate) fn reserve() -> Result<Self> {
         let socket = TcpSocket::new_v4()?;
         socket.set_reuseaddr(true)?;
         socket

@@ -4,6 +4,7 @@
 //! processes, and a [`Fleet`] answers their ManifestWorks. Nothing here shares types or logic with
 //! the controllers, so that it can judge them.
 
+mod accounts;
 mod api;
 pub mod assets;
 mod audit;
@@ -20,6 +21,7 @@ pub mod kind;
 mod pki;
 mod process;
 mod progress;
+mod upstream;
 mod wait;
 mod watch;
 
@@ -36,6 +38,7 @@ pub use hub::{CONTROLLER_NAMESPACE, Hub, HubBuilder, OCM_NAMESPACE};
 pub use kind::Kind;
 pub use process::{Process, Usage};
 pub use progress::Goal;
+pub use upstream::{ADDON_MANAGER, Upstream};
 pub use wait::{eventually, eventually_within};
 
 /// What nearly every test needs.
