@@ -11,11 +11,17 @@ pub fn is_value(value: &str) -> bool {
     value.is_empty() || (value.len() <= 63 && is_word(value, |c| c.is_ascii_alphanumeric(), "-_."))
 }
 
+/// The rule for the names of namespaces and volumes.
+pub fn is_dns_label(name: &str) -> bool {
+    name.len() <= 63 && is_dns_word(name)
+}
+
 fn is_subdomain(name: &str) -> bool {
-    name.len() <= 253
-        && name
-            .split('.')
-            .all(|part| is_word(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-"))
+    name.len() <= 253 && name.split('.').all(is_dns_word)
+}
+
+fn is_dns_word(word: &str) -> bool {
+    is_word(word, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-")
 }
 
 /// Letters at both ends, and letters or `joiners` between.
