@@ -52,6 +52,12 @@ pub struct AddOnSpec {
     pub configs: Vec<ConfigId>,
 }
 
+impl AddOnSpec {
+    pub fn install_namespace(&self) -> Option<&str> {
+        (!self.install_namespace.is_empty()).then_some(&self.install_namespace)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AddOnStatus {
