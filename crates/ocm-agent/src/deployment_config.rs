@@ -8,12 +8,12 @@ use ocm_core::{
     Kind, ObjectKey, Text, TextMap,
     api::{
         config::{Config, ConfigSpec},
-        kinds,
+        kinds, labels,
     },
 };
 use regex_lite::{Regex, RegexBuilder};
 use serde::{Deserialize, Deserializer, de};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use crate::mirrors::Mirrors;
 
@@ -46,6 +46,15 @@ pub struct ConfigError {
     pub problem: String,
 }
 
+impl ConfigError {
+    fn new(config: &AddOnDeploymentConfig, problem: &str) -> Self {
+        Self {
+            config: config.metadata.key(),
+            problem: problem.into(),
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Settings {
     pub variables: BTreeMap<String, String>,
@@ -66,10 +75,18 @@ impl Settings {
         let Some(config) = config else {
             return Ok(&NONE);
         };
-        config.spec.0.as_ref().map_err(|problem| ConfigError {
-            config: config.metadata.key(),
-            problem: problem.clone(),
-        })
+        let settings = config.spec.0.as_ref();
+        settings.map_err(|problem| ConfigError::new(config, problem))
+    }
+
+    /// As [`Settings::of`], for an add-on that reads `resources` and `replicas` too.
+    pub fn with_rules(config: Option<&AddOnDeploymentConfig>) -> Result<&Self, ConfigError> {
+        let settings = Self::of(config)?;
+        let problems = [&settings.resources.problem, &settings.replicas.problem];
+        match config.zip(problems.into_iter().flatten().next()) {
+            Some((config, problem)) => Err(ConfigError::new(config, problem)),
+            None => Ok(settings),
+        }
     }
 
     fn parse(spec: &Value) -> Result<Self, String> {
@@ -77,6 +94,9 @@ impl Settings {
         let resources: Vec<ResourceEntry> = field(spec, "resourceRequirements")?;
         let replicas: Vec<ReplicaEntry> = field(spec, "replicaConfigs")?;
         let namespace: Text = field(spec, "agentInstallNamespace")?;
+        if !namespace.is_empty() && !labels::is_dns_label(&namespace) {
+            return Err("spec.agentInstallNamespace: must be the name of a namespace".into());
+        }
         Ok(Self {
             variables: variables.into_iter().map(|v| (v.name, v.value)).collect(),
             node_placement: field(spec, "nodePlacement")?,
@@ -106,8 +126,22 @@ struct Variable {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodePlacement {
-    pub node_selector: Option<TextMap>,
-    pub tolerations: Option<Vec<Toleration>>,
+    node_selector: Option<TextMap>,
+    tolerations: Option<Vec<Toleration>>,
+}
+
+impl NodePlacement {
+    /// The fields of a pod spec to replace: each that is present, even if empty.
+    pub fn pod_fields(&self) -> Map<String, Value> {
+        [
+            ("nodeSelector", json!(self.node_selector)),
+            ("tolerations", json!(self.tolerations)),
+        ]
+        .into_iter()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(field, value)| (field.into(), value))
+        .collect()
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -135,7 +169,7 @@ fn base64_text<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
 pub struct Rules<T> {
     rules: Vec<(Regex, T)>,
     /// Kept apart from the config's own error, since not every add-on reads these rules.
-    pub problem: Option<String>,
+    problem: Option<String>,
 }
 
 impl<T> Default for Rules<T> {
