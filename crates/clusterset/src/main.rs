@@ -1,0 +1,1 @@
+ocm_core::main!(ocm_clusterset::start);
