@@ -39,7 +39,9 @@ pub fn chosen(install: &Install, selects: Selects) -> Vec<Text> {
         &defaults,
     ];
     let names = |level: &[ConfigId]| -> Vec<Text> {
-        let templates = level.iter().filter(|id| id.kind().is(&kinds::ADDON_TEMPLATE));
+        let templates = level
+            .iter()
+            .filter(|id| id.kind().is(&kinds::ADDON_TEMPLATE));
         templates.map(|id| id.name.clone()).collect()
     };
     let mut levels = levels.into_iter().map(names);
@@ -50,7 +52,9 @@ pub fn chosen(install: &Install, selects: Selects) -> Vec<Text> {
 pub fn was_rolled_out(version: &ConfigVersion, install: &Install, selects: Selects) -> bool {
     (install.definition.iter())
         .flat_map(|definition| &definition.status.install_progressions)
-        .filter(|rollout| selects(&ObjectKey::new(&rollout.namespace, &rollout.name)) != Some(false))
+        .filter(|rollout| {
+            selects(&ObjectKey::new(&rollout.namespace, &rollout.name)) != Some(false)
+        })
         .flat_map(|rollout| &rollout.config_references)
         .flat_map(|at| [&at.last_applied_config, &at.last_known_good_config])
         .any(|known| known.as_ref() == Some(version))
@@ -86,7 +90,9 @@ impl Decision {
         let clusters = self.status.decisions.iter();
         let clusters = clusters.map(|selected| Some(selected.cluster_name.clone()));
         let entries = clusters.chain([None]);
-        entries.map(|cluster| (placement.clone(), cluster)).collect()
+        entries
+            .map(|cluster| (placement.clone(), cluster))
+            .collect()
     }
 }
 
@@ -149,11 +155,31 @@ mod tests {
         let mut default = template("");
         default["defaultConfig"] = json!({"name": "default"});
         for (own, r#type, placements, wanted) in [
-            (vec![], "Placements", vec![named("out"), named("undecided")], "default"),
-            (vec![], "Placements", vec![named("in1"), named("in2"), named("out")], "in2"),
-            (vec![], "Placements", vec![named("in1"), json!({"name": "in2"})], "default"),
+            (
+                vec![],
+                "Placements",
+                vec![named("out"), named("undecided")],
+                "default",
+            ),
+            (
+                vec![],
+                "Placements",
+                vec![named("in1"), named("in2"), named("out")],
+                "in2",
+            ),
+            (
+                vec![],
+                "Placements",
+                vec![named("in1"), json!({"name": "in2"})],
+                "default",
+            ),
             (vec![], "Manual", vec![named("in1")], "default"),
-            (vec![template("own")], "Placements", vec![named("in1")], "own"),
+            (
+                vec![template("own")],
+                "Placements",
+                vec![named("in1")],
+                "own",
+            ),
         ] {
             let definition = json!({"spec": {
                 "supportedConfigs": [default],

@@ -91,7 +91,7 @@ fn run(
         Some(work) => work.metadata.annotations.get(RETRY_ANNOTATION).cloned(),
         None => Some(next_retry(addon, now)),
     };
-    let wanted = (!manifests.is_empty()).then(|| Wanted {
+    let wanted = (!manifests.is_empty()).then_some(Wanted {
         addon,
         manifests,
         options,
