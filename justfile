@@ -14,7 +14,7 @@ test *args:
 lint:
     cargo fmt --all --check
     cargo clippy --workspace --all-targets -- -D warnings
-    cargo clippy --workspace --test parity -- -D warnings
+    cargo clippy --workspace --test parity --test interop -- -D warnings
 
 # Format the code
 fmt:
@@ -28,3 +28,7 @@ demo *args:
 parity dir:
     OCM_REFERENCE_DIR={{ quote(canonicalize(join(invocation_directory(), dir))) }} \
         cargo test --workspace --no-fail-fast --test e2e --test parity
+
+# Run our controllers with upstream's real controllers and agents, which are in DIR
+interop dir:
+    cargo test --workspace --test interop -- {{ quote(canonicalize(join(invocation_directory(), dir))) }}
