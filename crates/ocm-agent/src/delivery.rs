@@ -22,6 +22,7 @@ pub fn deliver(runtime: &Runtime, watches: Watches, kind: impl AddOnKind) -> Age
         kind: Arc::new(kind),
     };
     shared_bindings::start(runtime, &agents);
+    crate::csr::start(runtime, &agents);
     runtime.reconcile(&agents.watches.queue, {
         let (agents, hub) = (agents.clone(), runtime.hub().clone());
         move |key| pass(agents.clone(), hub.clone(), key)

@@ -12,6 +12,7 @@ pub mod agent;
 mod agents;
 mod binding;
 mod configs;
+mod csr;
 mod delivery;
 pub mod deployment_config;
 pub mod identity;
