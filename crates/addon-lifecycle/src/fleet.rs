@@ -59,6 +59,8 @@ pub struct Decision {
     pub verdicts: HashMap<Text, Verdict>,
     /// One for each Placement.
     pub tallies: Vec<Tally>,
+    /// Add-ons that no Placement selects, and that may not go yet.
+    pub held_uninstalls: usize,
     /// When time alone may change it.
     pub expires_at: Option<Timestamp>,
     placements: Vec<ObjectKey>,
@@ -97,10 +99,8 @@ pub fn decide(
         pass.decision.verdicts.insert(cluster.clone(), verdict);
     }
     let mut decision = pass.decision;
-    let unselected = decision.verdicts.values();
-    let unselected = unselected.filter(|v| v.placement.is_none()).count();
     for rollout in pass.rollouts {
-        let tally = rollout.conclude(&mut decision.verdicts, unselected);
+        let tally = rollout.conclude(&mut decision.verdicts, decision.held_uninstalls);
         decision.tallies.push(tally);
     }
     decision
@@ -210,7 +210,10 @@ impl<'a> Pass<'a> {
             {
                 Order::Uninstall { confirmed: false }
             }
-            None => Order::Hold,
+            None => {
+                self.decision.held_uninstalls += 1;
+                Order::Hold
+            }
         }
     }
 

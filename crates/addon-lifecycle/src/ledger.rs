@@ -18,7 +18,7 @@ use crate::{
     definition,
     fleet::{self, Decision, Fleet, Order},
     selection::{self, Selection},
-    summary::{self, Tally},
+    summary,
 };
 
 #[derive(Default)]
@@ -142,15 +142,7 @@ impl Ledger {
         (self.decision, self.basis) = Default::default();
     }
 
-    pub fn tallies(&self) -> &[Tally] {
-        &self.decision.tallies
-    }
-
-    pub fn cluster_count(&self) -> usize {
-        self.decision.verdicts.len()
-    }
-
-    pub fn knows(&self, cluster: &Text) -> bool {
-        self.decision.verdicts.contains_key(cluster)
+    pub fn decision(&self) -> &Decision {
+        &self.decision
     }
 }

@@ -40,6 +40,12 @@ pub struct Tally {
     pub hold: Option<Hold>,
 }
 
+impl Tally {
+    pub fn waiting(&self) -> usize {
+        (self.governed).saturating_sub(self.done + self.in_flight + self.timed_out)
+    }
+}
+
 /// What keeps a Placement from going on until someone acts.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hold {

@@ -2,5 +2,6 @@
 
 mod demo;
 mod harness;
+mod lifecycle;
 mod requests;
 mod runtime;

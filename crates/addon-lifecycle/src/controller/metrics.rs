@@ -1,7 +1,13 @@
 //! How each add-on's rollout stands, summed over its Placements.
 
-use ocm_core::metrics::{self, Gauge};
+use std::sync::Arc;
 
+use ocm_core::{
+    Runtime,
+    metrics::{self, Gauge},
+};
+
+use super::Controller;
 use crate::summary::Tally;
 
 static CLUSTERS: Gauge = Gauge::new(|| {
@@ -18,27 +24,33 @@ static HELD: Gauge = Gauge::new(|| {
         &["addon"],
     )
 });
+static UNINSTALLS: Gauge = Gauge::new(|| {
+    metrics::gauge(
+        "ocm_uninstalls_held",
+        "Add-ons that no Placement selects, kept for the grace period or until a Placement is known.",
+        &["addon"],
+    )
+});
 
-const STAGES: [&str; 4] = ["waiting", "in_flight", "timed_out", "done"];
-
-pub(super) fn publish(addon: &str, tallies: &[Tally]) {
-    let sum = |count: fn(&Tally) -> usize| tallies.iter().map(count).sum::<usize>() as i64;
-    let counts = [
-        sum(|tally| tally.governed - tally.in_flight - tally.timed_out - tally.done),
-        sum(|tally| tally.in_flight),
-        sum(|tally| tally.timed_out),
-        sum(|tally| tally.done),
-    ];
-    for (stage, count) in STAGES.into_iter().zip(counts) {
-        CLUSTERS.with_label_values(&[addon, stage]).set(count);
-    }
-    (HELD.with_label_values(&[addon])).set(sum(|tally| tally.hold.is_some().into()));
-}
-
-/// A follower has published nothing, so removal may fail.
-pub(super) fn withdraw(addon: &str) {
-    for stage in STAGES {
-        drop(CLUSTERS.remove_label_values(&[addon, stage]));
-    }
-    drop(HELD.remove_label_values(&[addon]));
+pub(super) fn export(runtime: &Runtime, controller: Arc<Controller>) {
+    runtime.survey(&[&CLUSTERS, &HELD, &UNINSTALLS], move |_| {
+        for (addon, ledger) in &*controller.ledgers.lock() {
+            let (addon, decision) = (addon.as_str(), ledger.decision());
+            let sum = |count: fn(&Tally) -> usize| {
+                decision.tallies.iter().map(count).sum::<usize>() as i64
+            };
+            for (stage, count) in [
+                ("waiting", sum(Tally::waiting)),
+                ("in_flight", sum(|tally| tally.in_flight)),
+                ("timed_out", sum(|tally| tally.timed_out)),
+                ("done", sum(|tally| tally.done)),
+            ] {
+                CLUSTERS.with_label_values(&[addon, stage]).set(count);
+            }
+            let held = sum(|tally| tally.hold.is_some().into());
+            HELD.with_label_values(&[addon]).set(held);
+            let uninstalls = decision.held_uninstalls as i64;
+            UNINSTALLS.with_label_values(&[addon]).set(uninstalls);
+        }
+    });
 }

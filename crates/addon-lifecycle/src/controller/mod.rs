@@ -60,6 +60,7 @@ pub fn start(runtime: &Runtime, flags: Flags) -> anyhow::Result<()> {
         addons: Queue::new("managedclusteraddons"),
     });
     triggers::listen(&controller);
+    metrics::export(runtime, controller.clone());
     tokens::start(runtime, &controller.caches);
 
     let this = controller.clone();
@@ -110,9 +111,7 @@ impl Controller {
         };
         let mut ledgers = self.ledgers.lock();
         let ledger = ledgers.entry(name.clone()).or_default();
-        let outcome = ledger.decide(&fleet, Timestamp::now());
-        metrics::publish(name, ledger.tallies());
-        outcome
+        ledger.decide(&fleet, Timestamp::now())
     }
 
     /// A cache that lags must not cost a cluster its add-on, so this asks the API server.

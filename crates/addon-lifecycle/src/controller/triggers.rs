@@ -15,10 +15,9 @@ use ocm_core::{
     },
 };
 
-use super::{Controller, metrics};
+use super::Controller;
 use crate::{
     definition,
-    ledger::Ledger,
     records::{Placement, PlacementDecision, Work},
     strategy,
 };
@@ -67,8 +66,7 @@ impl Controller {
         let name = &change.latest.metadata.name;
         if change.new.is_none() {
             self.ledgers.lock().remove(name);
-            self.fleets.remove(name);
-            return metrics::withdraw(name);
+            return self.fleets.remove(name);
         }
         self.decide_again(name, Haste::Soon);
         // Owners, annotations and progress do not wait for a decision.
@@ -91,7 +89,8 @@ impl Controller {
         };
         let foreseen = change.old.is_none()
             && change.latest.spec.configs.is_empty()
-            && (self.ledgers.lock().get(name)).is_some_and(|ledger| ledger.knows(&key.namespace));
+            && (self.ledgers.lock().get(name))
+                .is_some_and(|ledger| ledger.decision().verdicts.contains_key(&key.namespace));
         let placements = definition::placements(&cma);
         if !foreseen && change.touches(|addon| (&addon.spec.configs, addon.metadata.is_deleting()))
         {
@@ -177,7 +176,7 @@ impl Controller {
         if let Some(ledger) = ledger.as_mut().filter(|_| !self.hub.is_active()) {
             ledger.forget();
         }
-        let clusters = ledger.as_deref().map_or(0, Ledger::cluster_count);
+        let clusters = ledger.map_or(0, |ledger| ledger.decision().verdicts.len());
         let gather = GATHER_PER_CLUSTER.saturating_mul(clusters.try_into().unwrap_or(u32::MAX));
         let gather = (GATHER + gather).min(LONGEST_GATHER);
         self.fleets.add_after(name.clone(), gather * haste as u32);
