@@ -31,7 +31,7 @@ pub fn default_user(cluster: &str, addon: &str, agent_name: &str) -> String {
 /// The signer and subject of each of `agent.registrations`.
 ///
 /// Any change to an entry makes the klusterlet delete its credentials, so a default subject keeps
-/// the agent name that the status has, and has [`AUTHENTICATED`] or not as the status does.
+/// the status's agent name and order of groups, and has [`AUTHENTICATED`] only if the status does.
 pub fn registrations(addon: &ManagedClusterAddOn, agent: &Agent) -> Vec<Registration> {
     let entries = paired_with_status(addon, agent).map(|(credential, held)| Registration {
         signer_name: signer_name(credential),
@@ -100,6 +100,12 @@ fn default_subject(addon: &ManagedClusterAddOn, agent: &Agent, held: Option<&Sub
     ];
     if held.is_none_or(|held| held.groups.iter().any(|group| group == AUTHENTICATED)) {
         groups.push(AUTHENTICATED.into());
+    }
+    if let Some(held) = held
+        && held.groups.len() == groups.len()
+        && groups.iter().all(|group| held.groups.contains(group))
+    {
+        groups.clone_from(&held.groups);
     }
     Subject {
         user: held.map_or_else(|| (prefix + &agent.name).into(), |held| held.user.clone()),

@@ -59,10 +59,12 @@ fn supported_configs_in_another_order_stay() {
 #[test]
 fn a_subject_takes_only_a_valid_agent_name_and_the_authenticated_group_from_status() {
     let default = subject("a-agent", &GROUPS);
+    let reordered = subject("a-agent", &[GROUPS[2], GROUPS[1], GROUPS[0]]);
     let greedy = [GROUPS[0], GROUPS[1], "system:masters"];
     let others = "system:open-cluster-management:cluster:d:addon:a:agent:x";
     for (held, wanted) in [
         (json!({}), &default),
+        (reordered.clone(), &reordered),
         (subject("x7k2p", &GROUPS), &subject("x7k2p", &GROUPS)),
         (
             subject("a-agent", &GROUPS[..2]),
