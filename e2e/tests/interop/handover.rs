@@ -42,14 +42,17 @@ pub async fn take_over(stack: &Stack<'_>, manager: Upstream) -> Result<()> {
     stack.settle().await?;
     before.ensure_equals(&Snapshot::everything(stack, &BOTH).await?)?;
 
-    // Upstream binds every cluster's agent in every cluster's namespace.
+    // Upstream binds every cluster's agent in every cluster's namespace, and before v1.3 it words a
+    // rollout's progress differently.
     let writes = stack.our_requests_since(start)?.writes();
-    let others = writes.except(ROLE_BINDING);
+    let installs = BOTH.len() * stack.clusters.len();
     ensure!(
-        others.is_empty(),
-        "we did more than narrow RoleBindings:\n{others}"
+        writes.except(ROLE_BINDING).except(CMA).is_empty()
+            && writes.on(ROLE_BINDING).len() <= installs
+            && writes.on(CMA).len() <= BOTH.len(),
+        "taking over took more writes than it needs:\n{writes}"
     );
-    println!("  {} RoleBindings narrowed", writes.len());
+    println!("  {} RoleBindings narrowed", writes.on(ROLE_BINDING).len());
     Ok(())
 }
 
