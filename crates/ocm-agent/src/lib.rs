@@ -11,6 +11,7 @@
 pub mod agent;
 mod agents;
 mod binding;
+pub mod choice;
 mod configs;
 mod csr;
 mod delivery;
@@ -26,6 +27,7 @@ mod watches;
 pub mod work;
 
 pub use agents::Agents;
+pub use binding::own_role_name;
 pub use configs::{Configs, reference};
 pub use delivery::deliver;
 pub use kind::{AddOnKind, Install, Unready};

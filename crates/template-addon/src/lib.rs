@@ -1,27 +1,29 @@
 //! Renders AddOnTemplates and delivers them to managed clusters.
 
-mod choice;
 mod limits;
 pub mod render;
 mod tags;
 pub mod template;
 
 use ocm_agent::{
-    AddOnKind, Configs, Install, Served, Unready, Watches, agent::Agent, deliver,
-    deployment_config::DeploymentConfig, reference,
+    AddOnKind, Configs, Install, Served, Unready, Watches,
+    agent::Agent,
+    choice::{Selections, chosen, was_rolled_out},
+    deliver,
+    deployment_config::DeploymentConfig,
+    reference,
 };
 use ocm_core::{
-    Event, NoFlags, ObjectKey, Runtime,
+    Event, NoFlags, Runtime,
     api::{
         addon::ManagedClusterAddOn,
-        config::ConfigKind,
+        config::{ConfigId, ConfigKind},
         kinds::{ADDON_DEPLOYMENT_CONFIG, ADDON_TEMPLATE},
         management::ClusterManagementAddOn,
     },
 };
 
 use crate::{
-    choice::{Selections, chosen, was_rolled_out},
     render::{Inputs, entitlements, render},
     template::Template,
 };
@@ -65,8 +67,12 @@ impl AddOnKind for TemplateAddOns {
     }
 
     fn ready(&self, install: &Install) -> Result<(), Unready> {
-        let chosen = chosen(install, &self.selections.of(install.addon.cluster()));
-        if !reference::<Template>(install.addon).is_some_and(|at| chosen.contains(&at.name)) {
+        let chosen = chosen(
+            install,
+            &ADDON_TEMPLATE,
+            &self.selections.of(install.addon.cluster()),
+        );
+        if referenced_among(&chosen, install).is_none() {
             let why = "the add-on's status does not reference the template chosen for it yet";
             return Err(Unready::Waiting(why.to_owned()));
         }
@@ -91,20 +97,13 @@ impl AddOnKind for TemplateAddOns {
     /// a record of that. Otherwise it has those of the template that it is going to get.
     fn entitled(&self, install: &Install) -> Option<Agent> {
         let selects = self.selections.of(install.addon.cluster());
-        let referenced = reference::<Template>(install.addon);
-        let template = referenced
+        let template = reference::<Template>(install.addon)
             .filter(|version| was_rolled_out(version, install, &selects))
             .and_then(|version| self.templates.version(version))
             .or_else(|| {
-                let chosen = chosen(install, &selects);
-                let name = referenced.map(|version| &version.name);
-                let name = name
-                    .filter(|name| chosen.contains(name))
-                    .or(chosen.first())?;
-                self.templates
-                    .store
-                    .get(&ObjectKey::cluster_scoped(name))
-                    .ok()?
+                let chosen = chosen(install, &ADDON_TEMPLATE, &selects);
+                let id = referenced_among(&chosen, install).or(chosen.first())?;
+                self.templates.store.get(&id.key()).ok()?
             })?;
         Some(entitlements(&template, install.addon.addon()))
     }
@@ -121,4 +120,9 @@ impl AddOnKind for TemplateAddOns {
         });
         Vec::from_iter(warning)
     }
+}
+
+fn referenced_among<'a>(templates: &'a [ConfigId], install: &Install) -> Option<&'a ConfigId> {
+    let referenced = reference::<Template>(install.addon)?;
+    templates.iter().find(|id| id.name == referenced.name)
 }

@@ -6,6 +6,7 @@
 pub mod addon;
 pub mod cluster;
 pub mod config;
+pub mod decision;
 pub mod kinds;
 pub mod labels;
 pub mod management;

@@ -1,29 +1,26 @@
-//! Which template the hub chose for a cluster.
+//! Which configs the hub chose for a cluster.
 //!
-//! An add-on's status names its template, but the cluster can write that status, and a template
-//! grants roles and certificates. So the name must agree with what only the hub can write.
+//! An add-on's status references its configs, but it can lag, and the cluster can write it. This
+//! reads only what the hub writes.
 
 use std::collections::BTreeSet;
 
-use ocm_agent::{Install, Watches};
 use ocm_core::{
-    Index, Meta, ObjectKey, Runtime, Scope, Text,
+    Index, Kind, ObjectKey, Runtime, Scope, Text,
     api::{
         config::{ConfigId, ConfigVersion},
-        kinds, list,
+        decision::{PLACEMENT_LABEL, PlacementDecision},
     },
-    record,
 };
-use serde::Deserialize;
 
-const PLACEMENT_LABEL: &str = "cluster.open-cluster-management.io/placement";
+use crate::{Install, Watches};
 
 /// Whether a Placement selects a cluster: `None` while it has no decisions.
 pub type Selects<'a> = &'a dyn Fn(&ObjectKey) -> Option<bool>;
 
-/// The names from the highest level that has any: the add-on's own, those of the last Placement
-/// that selects the cluster, or the default.
-pub fn chosen(install: &Install, selects: Selects) -> Vec<Text> {
+/// The configs of `kind` from the highest level that has any: the add-on's own, those of the last
+/// Placement that selects the cluster, or the default.
+pub fn chosen(install: &Install, kind: &Kind, selects: Selects) -> Vec<ConfigId> {
     let spec = install.definition.map(|definition| &definition.spec);
     let placement = spec
         .filter(|spec| !spec.install_strategy.is_manual())
@@ -38,17 +35,18 @@ pub fn chosen(install: &Install, selects: Selects) -> Vec<Text> {
         placement.map_or(&[], |placement| &placement.configs),
         &defaults,
     ];
-    let names = |level: &[ConfigId]| -> Vec<Text> {
-        let templates = level
+    let of_kind = |level: &[ConfigId]| -> Vec<_> {
+        level
             .iter()
-            .filter(|id| id.kind().is(&kinds::ADDON_TEMPLATE));
-        templates.map(|id| id.name.clone()).collect()
+            .filter(|id| id.kind().is(kind))
+            .cloned()
+            .collect()
     };
-    let mut levels = levels.into_iter().map(names);
-    levels.find(|names| !names.is_empty()).unwrap_or_default()
+    let mut levels = levels.into_iter().map(of_kind);
+    levels.find(|ids| !ids.is_empty()).unwrap_or_default()
 }
 
-/// Whether the hub rolled this version of a template out to a Placement that may have the cluster.
+/// Whether the hub rolled this version of a config out to a Placement that may have the cluster.
 pub fn was_rolled_out(version: &ConfigVersion, install: &Install, selects: Selects) -> bool {
     (install.definition.iter())
         .flat_map(|definition| &definition.status.install_progressions)
@@ -60,57 +58,31 @@ pub fn was_rolled_out(version: &ConfigVersion, install: &Install, selects: Selec
         .any(|known| known.as_ref() == Some(version))
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct Decision {
-    metadata: Meta,
-    status: DecisionStatus,
+/// The Placement with each of its clusters, and with none to say that it has decided.
+fn selections(decision: &PlacementDecision) -> Vec<(ObjectKey, Option<Text>)> {
+    let placement = decision.placement().unwrap_or_default();
+    let clusters = decision.clusters.iter().cloned().map(Some).chain([None]);
+    clusters
+        .map(|cluster| (placement.clone(), cluster))
+        .collect()
 }
 
-record!(Decision, kinds::PLACEMENT_DECISION);
-
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct DecisionStatus {
-    #[serde(deserialize_with = "list")]
-    decisions: Vec<Selected>,
-}
-
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Selected {
-    cluster_name: Text,
-}
-
-impl Decision {
-    /// The Placement with each of its clusters, and with none to say that it has decided.
-    fn selections(&self) -> Vec<(ObjectKey, Option<Text>)> {
-        let name = self.metadata.labels.get(PLACEMENT_LABEL).cloned();
-        let placement = ObjectKey::new(&self.metadata.namespace, name.unwrap_or_default());
-        let clusters = self.status.decisions.iter();
-        let clusters = clusters.map(|selected| Some(selected.cluster_name.clone()));
-        let entries = clusters.chain([None]);
-        entries
-            .map(|cluster| (placement.clone(), cluster))
-            .collect()
-    }
-}
-
-pub struct Selections(Index<Decision, (ObjectKey, Option<Text>)>);
+pub struct Selections(Index<PlacementDecision, (ObjectKey, Option<Text>)>);
 
 impl Selections {
     /// A cluster that enters or leaves a Placement wakes its add-ons.
     pub fn watch(runtime: &Runtime, watches: &Watches) -> Self {
-        let decisions = runtime.watch::<Decision>(Scope::all().with_label(PLACEMENT_LABEL));
+        let decisions =
+            runtime.watch::<PlacementDecision>(Scope::all().with_label(PLACEMENT_LABEL));
         let watches = watches.clone();
         decisions.on_change(move |change| {
             let [old, new] = [change.old, change.new]
-                .map(|at| BTreeSet::from_iter(at.into_iter().flat_map(Decision::selections)));
+                .map(|at| BTreeSet::from_iter(at.into_iter().flat_map(selections)));
             for cluster in old.symmetric_difference(&new).flat_map(|(_, at)| at) {
                 watches.wake_all(watches.installs_on(cluster));
             }
         });
-        Self(decisions.index(Decision::selections))
+        Self(decisions.index(selections))
     }
 
     pub fn of(&self, cluster: &Text) -> impl Fn(&ObjectKey) -> Option<bool> {
@@ -124,7 +96,8 @@ impl Selections {
 #[cfg(test)]
 mod tests {
     use ocm_core::api::{
-        addon::ManagedClusterAddOn, cluster::ManagedCluster, management::ClusterManagementAddOn,
+        addon::ManagedClusterAddOn, cluster::ManagedCluster, kinds,
+        management::ClusterManagementAddOn,
     };
     use serde_json::{Value, from_value, json};
 
@@ -185,8 +158,10 @@ mod tests {
                 "supportedConfigs": [default],
                 "installStrategy": {"type": r#type, "placements": placements},
             }});
-            let names = with_install(&own, definition, |install| chosen(install, &selects));
-            assert_eq!(names, [wanted], "{placements:?}");
+            let ids = with_install(&own, definition, |install| {
+                chosen(install, &kinds::ADDON_TEMPLATE, &selects)
+            });
+            assert_eq!(json!(ids), json!([template(wanted)]), "{placements:?}");
         }
     }
 
