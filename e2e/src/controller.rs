@@ -172,6 +172,11 @@ impl Controller {
         Ok(Metrics { text })
     }
 
+    /// Kills the controller without printing its log.
+    pub fn discard(mut self) {
+        self.print_logs = false;
+    }
+
     /// Sends SIGTERM, and fails unless the controller then exits cleanly.
     pub async fn stop(&self) -> Result<()> {
         let status = self.terminate().await?;
