@@ -34,11 +34,6 @@ impl Agent {
     }
 }
 
-/// The Secret in which the klusterlet keeps an agent's hub kubeconfig.
-pub fn hub_kubeconfig_secret(addon: &str) -> String {
-    format!("{addon}-hub-kubeconfig")
-}
-
 /// One entry of the add-on's `status.registrations`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Credential {

@@ -17,6 +17,8 @@ use serde_json::{Map, Value, json};
 
 use crate::mirrors::Mirrors;
 
+/// Every container of every cluster is matched against a list of rules.
+const MAX_RULES: usize = 256;
 /// The most memory that one compiled pattern may take.
 const MAX_PATTERN_BYTES: usize = 64 * 1024;
 
@@ -91,8 +93,6 @@ impl Settings {
 
     fn parse(spec: &Value) -> Result<Self, String> {
         let variables: Vec<Variable> = field(spec, "customizedVariables")?;
-        let resources: Vec<ResourceEntry> = field(spec, "resourceRequirements")?;
-        let replicas: Vec<ReplicaEntry> = field(spec, "replicaConfigs")?;
         let namespace: Text = field(spec, "agentInstallNamespace")?;
         if !namespace.is_empty() && !labels::is_dns_label(&namespace) {
             return Err("spec.agentInstallNamespace: must be the name of a namespace".into());
@@ -103,8 +103,8 @@ impl Settings {
             mirrors: field(spec, "registries")?,
             proxy: field(spec, "proxyConfig")?,
             namespace: (!namespace.is_empty()).then_some(namespace),
-            resources: Rules::compile(resources.into_iter().map(ResourceEntry::into_rule)),
-            replicas: Rules::compile(replicas.into_iter().map(ReplicaEntry::into_rule)),
+            resources: Rules::parse(spec, "resourceRequirements", ResourceEntry::into_rule),
+            replicas: Rules::parse(spec, "replicaConfigs", ReplicaEntry::into_rule),
         })
     }
 }
@@ -183,20 +183,39 @@ impl<T> Default for Rules<T> {
 
 impl<T> Rules<T> {
     /// A pattern that does not compile is skipped, as upstream skips it.
-    fn compile(entries: impl Iterator<Item = Result<(String, T), String>>) -> Self {
-        let mut compiled = Self::default();
-        for entry in entries {
-            match entry {
-                Ok((pattern, value)) => {
-                    let regex = RegexBuilder::new(&pattern)
-                        .size_limit(MAX_PATTERN_BYTES)
-                        .build();
-                    compiled.rules.extend(regex.ok().zip(Some(value)));
-                }
-                Err(problem) => compiled.problem = compiled.problem.or(Some(problem)),
+    fn parse<'a, E: Deserialize<'a>>(
+        spec: &'a Value,
+        name: &str,
+        into_rule: fn(E) -> Result<(String, T), String>,
+    ) -> Self {
+        let compile = || {
+            let entries: Vec<E> = field(spec, name)?;
+            if entries.len() > MAX_RULES {
+                return Err(format!(
+                    "spec.{name}: has more than {MAX_RULES} entries; cover several with one *"
+                ));
             }
+            let mut rules = Vec::new();
+            for entry in entries {
+                let (pattern, value) =
+                    into_rule(entry).map_err(|why| format!("spec.{name}: {why}"))?;
+                let regex = RegexBuilder::new(&pattern)
+                    .size_limit(MAX_PATTERN_BYTES)
+                    .build();
+                rules.extend(regex.ok().zip(Some(value)));
+            }
+            Ok(rules)
+        };
+        match compile() {
+            Ok(rules) => Self {
+                rules,
+                problem: None,
+            },
+            Err(problem) => Self {
+                rules: Vec::new(),
+                problem: Some(problem),
+            },
         }
-        compiled
     }
 
     /// The value of the last rule that matches the parts joined by colons.
@@ -225,7 +244,7 @@ impl ResourceEntry {
         let parts: Vec<_> = parts.map(|p| if p == "*" { ".+" } else { p }).collect();
         if parts.len() != 3 {
             return Err(format!(
-                "spec.resourceRequirements: containerID {:?} must be <resource>:<workload>:<container>",
+                "containerID {:?} must be <resource>:<workload>:<container>",
                 self.id
             ));
         }
@@ -244,7 +263,7 @@ impl ReplicaEntry {
     fn into_rule(self) -> Result<(String, i32), String> {
         if self.id.split(':').count() != 2 || self.replicas < 0 {
             return Err(format!(
-                "spec.replicaConfigs: workloadID {:?} must be <resource>:<workload>, with replicas of 0 or more",
+                "workloadID {:?} must be <resource>:<workload>, with replicas of 0 or more",
                 self.id
             ));
         }
@@ -283,6 +302,15 @@ mod tests {
         assert_eq!(rules.find(&["deployments", "a.b"]), Some(&0));
         assert_eq!(rules.find(&["deployments", "a-b"]), Some(&2));
         assert_eq!(rules.find(&["deployments", "ba"]), None);
+    }
+
+    #[test]
+    fn the_number_of_rules_is_limited() {
+        for (count, is_refused) in [(MAX_RULES, false), (MAX_RULES + 1, true)] {
+            let entries = vec![json!({"containerID": "a:b:c"}); count];
+            let settings = Settings::parse(&json!({"resourceRequirements": entries})).unwrap();
+            assert_eq!(settings.resources.problem.is_some(), is_refused);
+        }
     }
 
     #[test]
