@@ -87,7 +87,7 @@ impl<S: ConfigSpec> Configs<S> {
             return Ok(Some(live));
         }
         Err(format!(
-            "{} {} was edited after this cluster got it; restore its earlier content",
+            "{} {} is not the version that this cluster got; restore its earlier content",
             S::KIND.kind,
             key_of(wanted)
         ))

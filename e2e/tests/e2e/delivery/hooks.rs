@@ -13,7 +13,7 @@ async fn hooks_run_before_an_add_on_and_its_works_go() -> Result<()> {
     let hub = Hub::builder().controller_manager().start().await?;
     hub.add_clusters(&["east", "west"]).await?;
     let fleet = Fleet::start(&hub);
-    let (_lifecycle, delivery) = start_both(&hub).await?;
+    let (lifecycle, delivery) = start_both(&hub).await?;
     for addon in ["app", "bundle", "late"] {
         apply_hooked_template(&hub, addon).await?;
         enable(&hub, addon, &["east", "west"]).await?;
@@ -53,6 +53,30 @@ async fn hooks_run_before_an_add_on_and_its_works_go() -> Result<()> {
     .await?;
     apply_hooked_template(&hub, "late").await?;
     hub.wait_exists(WORK, "west/addon-late-pre-delete").await?;
+
+    // A config that only the cluster's status names is not rendered into its hook.
+    lifecycle.stop().await?;
+    let private = json!({"metadata": {"namespace": "default", "name": "private"}, "spec": {}});
+    hub.create(DEPLOYMENT_CONFIG, private).await?;
+    let config = json!({"group": ADDON_GROUP, "resource": DEPLOYMENT_CONFIG.plural, "namespace": "default", "name": "private"});
+    let mut guess = config.clone();
+    guess["desiredConfig"] =
+        json!({"namespace": "default", "name": "private", "specHash": "guess"});
+    let addon = hub.get(ADDON, "east/late").await?;
+    let references = [&addon["status"]["configReferences"][0], &guess];
+    hub.patch_status(ADDON, "east/late", json!({"configReferences": references}))
+        .await?;
+    hub.delete(ADDON, "east/late").await?;
+    wait_message(
+        &hub,
+        "east/late",
+        HOOKS,
+        "default/private is not the version",
+    )
+    .await?;
+    hub.patch(ADDON, "east/late", json!({"spec": {"configs": [config]}}))
+        .await?;
+    hub.wait_exists(WORK, "east/addon-late-pre-delete").await?;
 
     // Hooks that had started go on, and the garbage collector takes their works afterwards.
     fleet.set("west", Behaviour::Healthy);

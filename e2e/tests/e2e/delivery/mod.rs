@@ -7,6 +7,7 @@ mod works;
 use ocm_e2e::Controller;
 use ocm_e2e::prelude::*;
 
+const LIFECYCLE: &str = "ocm-addon-lifecycle";
 const DELIVERY: &str = "ocm-template-addon";
 const ADDON_GROUP: &str = "addon.open-cluster-management.io";
 
@@ -17,7 +18,7 @@ async fn start(hub: &Hub, name: &str) -> Result<Controller> {
 
 /// The lifecycle controller and the template add-on.
 async fn start_both(hub: &Hub) -> Result<(Controller, Controller)> {
-    tokio::try_join!(start(hub, "ocm-addon-lifecycle"), start(hub, DELIVERY))
+    tokio::try_join!(start(hub, LIFECYCLE), start(hub, DELIVERY))
 }
 
 fn manifest(api_version: &str, kind: &str, name: &str) -> Value {

@@ -85,7 +85,7 @@ async fn agents_get_exactly_their_own_permissions() -> Result<()> {
         current_cluster(SERVICE_ACCOUNT),
     ];
     let _fleet = Fleet::start(&hub);
-    let lifecycle = start(&hub, "ocm-addon-lifecycle").await?;
+    let lifecycle = start(&hub, LIFECYCLE).await?;
     apply_template(&hub, "app", &agent, &permissions).await?;
     enable(&hub, "app", &["east", "west"]).await?;
 

@@ -31,7 +31,7 @@ async fn works_are_installed_upgraded_repaired_and_split_and_their_health_is_rep
     let hub = Hub::start().await?;
     hub.add_cluster("east").await?;
     let fleet = Fleet::start(&hub);
-    let (_lifecycle, delivery) = start_both(&hub).await?;
+    let (lifecycle, delivery) = start_both(&hub).await?;
 
     // A missing template is named, and nothing is published until it comes.
     enable(&hub, "app", &["east"]).await?;
@@ -50,9 +50,13 @@ async fn works_are_installed_upgraded_repaired_and_split_and_their_health_is_rep
     hub.wait_condition(ADDON, INSTALL, "Progressing", "Completed")
         .await?;
 
-    // An upgrade is one write.
-    let mark = hub.settle().await?;
+    // An edit waits until it is rolled out, and is then one write.
+    hub.settle().await?;
+    lifecycle.stop().await?;
+    let mark = hub.mark()?;
     apply_template(&hub, "app", &[deployment("app:2")], &[]).await?;
+    hub.assert_quiet_since(mark).await?;
+    let _lifecycle = start(&hub, LIFECYCLE).await?;
     let upgraded = |work: &Value| work["spec"].to_string().contains("app:2");
     let good = hub.wait_for(WORK, FIRST, "is upgraded", upgraded).await?;
     hub.settle().await?;
