@@ -1,5 +1,7 @@
 //! The end-to-end tests, in one binary so that only one is linked.
 
+mod clusterrole;
+mod clusterset;
 mod delivery;
 mod demo;
 mod harness;
