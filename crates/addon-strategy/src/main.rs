@@ -1,0 +1,1 @@
+ocm_core::main!(ocm_addon_strategy::start);
