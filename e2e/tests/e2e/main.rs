@@ -6,5 +6,7 @@ mod delivery;
 mod demo;
 mod harness;
 mod lifecycle;
+mod rendering;
 mod requests;
 mod runtime;
+mod status_addon;
