@@ -26,8 +26,9 @@ pub struct Flags {
 }
 
 pub fn start(runtime: &Runtime, flags: Flags) -> anyhow::Result<()> {
+    // Even a CRD's metadata can hold its whole schema, in kubectl's annotation.
     let crds = runtime
-        .watch(Scope::all().metadata_only())
+        .watch(Scope::all().metadata_only().in_pages_of(5))
         .trimmed(CrdName::trim);
     let strategies = runtime.watch(Scope::all());
     discovery::start(runtime, flags.operators, &crds, strategies.clone());

@@ -18,8 +18,6 @@ use crate::{
 };
 
 const DEADLINE: Duration = Duration::from_secs(30);
-/// A page is buffered whole, and a ManifestWork can hold half a megabyte.
-const PAGE_SIZE: &str = "100";
 const JSON: &str = "application/json";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
@@ -185,9 +183,9 @@ impl Client {
         }
 
         let accept = scope.accept("PartialObjectMetadataList");
-        let mut token = String::new();
+        let (limit, mut token) = (scope.page_size().to_string(), String::new());
         loop {
-            let url = collection_url(kind, scope, &[("limit", PAGE_SIZE), ("continue", &token)])?;
+            let url = collection_url(kind, scope, &[("limit", &limit), ("continue", &token)])?;
             let body = self
                 .call(Method::GET, &url, &accept, JSON, Vec::new())
                 .await?;

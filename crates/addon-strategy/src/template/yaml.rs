@@ -104,8 +104,8 @@ fn note_styles(yaml: &str, values: &mut [Slot]) {
         for number in marks::split(&value).filter_map(|(_, number)| number?.parse::<usize>().ok()) {
             if let Some(slot) = values.get_mut(number) {
                 slot.bare = matches!(style, ScalarStyle::Plain { .. }) && tag.is_none();
-                let unquoted =
-                    marks::unquote(&slot.text).filter(|_| matches!(style, ScalarStyle::DoubleQuoted { .. }));
+                let unquoted = marks::unquote(&slot.text)
+                    .filter(|_| matches!(style, ScalarStyle::DoubleQuoted { .. }));
                 slot.text = marks::unmark(unquoted.as_ref().unwrap_or(&slot.text));
             }
         }

@@ -2,12 +2,16 @@
 
 use crate::{Meta, Text};
 
+/// A page is buffered whole, and a ManifestWork can hold half a megabyte.
+const PAGE_SIZE: u16 = 100;
+
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
     namespace: Text,
     name: Option<Text>,
     label: Option<(Text, Option<Text>)>,
     metadata_only: bool,
+    page_size: Option<u16>,
 }
 
 impl Scope {
@@ -50,6 +54,18 @@ impl Scope {
             metadata_only: true,
             ..self
         }
+    }
+
+    /// For objects that are large as a rule. It matters where the server cannot stream a list.
+    pub fn in_pages_of(self, objects: u16) -> Self {
+        Self {
+            page_size: Some(objects),
+            ..self
+        }
+    }
+
+    pub(crate) fn page_size(&self) -> u16 {
+        self.page_size.unwrap_or(PAGE_SIZE)
     }
 
     pub(crate) fn namespace(&self) -> &str {
