@@ -18,6 +18,7 @@ mod documents;
 mod fleet;
 mod hub;
 pub mod kind;
+pub mod kubesphere;
 mod pki;
 mod process;
 mod progress;

@@ -1,5 +1,6 @@
 //! The end-to-end tests, in one binary so that only one is linked.
 
+mod addon_strategy;
 mod clusterrole;
 mod clusterset;
 mod delivery;

@@ -3,6 +3,7 @@
 mod case;
 mod compare;
 mod departures;
+mod kubesphere;
 mod normalize;
 
 use std::collections::BTreeMap;
