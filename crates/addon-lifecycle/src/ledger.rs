@@ -146,3 +146,6 @@ impl Ledger {
         &self.decision
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -35,9 +35,9 @@ pub fn key_with(addon: &ObjectKey, suffix: &str) -> ObjectKey {
     ObjectKey::new(&addon.namespace, format!("{}{suffix}", addon.name))
 }
 
+/// A terminating add-on still does: its pre-delete hook may have to reach the hub.
 pub fn is_needed(addon: &ManagedClusterAddOn) -> bool {
     addon.status.uses_token()
-        && !addon.metadata.is_deleting()
         && (addon.status.registrations.iter()).any(|entry| entry.signer_name == KUBE_CLIENT_SIGNER)
 }
 
@@ -82,12 +82,12 @@ fn removal(seen: &Observed) -> Vec<Write> {
     fn delete<R: Record>(object: Option<&R>) -> Option<Write> {
         (object.filter(|found| !found.meta().is_deleting())).map(Write::delete)
     }
-    let staying = seen.addon.filter(|addon| !addon.metadata.is_deleting());
     let writes = [
         delete(seen.binding),
         delete(seen.role),
         delete(seen.account),
-        staying.and_then(|addon| edit(addon, |conditions| conditions.remove(READY))),
+        seen.addon
+            .and_then(|addon| edit(addon, |conditions| conditions.remove(READY))),
     ];
     writes.into_iter().flatten().collect()
 }
