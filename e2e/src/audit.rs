@@ -1,5 +1,6 @@
 //! What the controllers asked of the API server, according to its audit log.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
@@ -93,6 +94,32 @@ impl Requests {
     /// Lists, except of Leases. Each page counts.
     pub fn lists(&self) -> Self {
         self.except(kind::LEASE).verb("list")
+    }
+
+    /// How many there are of each sort, one sort a line.
+    pub fn tally(&self) -> String {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for Request {
+            controller,
+            verb,
+            resource,
+            subresource,
+            code,
+            ..
+        } in &self.0
+        {
+            let target = format!("{resource}/{subresource}");
+            *counts
+                .entry(format!(
+                    "{controller}: {verb} {} -> {code}",
+                    target.trim_end_matches('/')
+                ))
+                .or_default() += 1;
+        }
+        counts
+            .iter()
+            .map(|(sort, count)| format!("{count:>7} {sort}\n"))
+            .collect()
     }
 
     pub fn forbidden(&self) -> Self {

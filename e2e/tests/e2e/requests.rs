@@ -28,11 +28,7 @@ fn ensure_within_budget(phase: &str, requests: &Requests, writes_per_install: us
     );
 
     let (overall, per_cluster) = (writes.on(CMA), writes.except(CMA).except(CSR));
-    println!(
-        "{phase}: {} writes for {INSTALLS} installs, {} to ClusterManagementAddOns",
-        per_cluster.len(),
-        overall.len()
-    );
+    println!("The {phase} of {INSTALLS} add-ons:\n{}", writes.tally());
     ensure!(
         per_cluster.len() >= INSTALLS,
         "the audit log misses the {phase}"
