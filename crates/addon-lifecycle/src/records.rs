@@ -15,9 +15,6 @@ use ocm_core::{
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-/// On a PlacementDecision; the value is its Placement's name.
-pub const PLACEMENT_LABEL: &str = "cluster.open-cluster-management.io/placement";
-
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Placement {
@@ -63,38 +60,6 @@ pub struct DecisionGroup {
     #[serde(deserialize_with = "list")]
     pub decisions: Vec<Text>,
     pub cluster_count: usize,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct PlacementDecision {
-    pub metadata: Meta,
-    #[serde(rename = "status", deserialize_with = "cluster_names")]
-    pub clusters: Vec<Text>,
-}
-
-record!(PlacementDecision, kinds::PLACEMENT_DECISION);
-
-impl PlacementDecision {
-    pub fn placement(&self) -> Option<ObjectKey> {
-        let name = self.metadata.labels.get(PLACEMENT_LABEL)?;
-        Some(ObjectKey::new(&self.metadata.namespace, name))
-    }
-}
-
-fn cluster_names<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Text>, D::Error> {
-    #[derive(Deserialize)]
-    struct DecisionStatus {
-        #[serde(default, deserialize_with = "list")]
-        decisions: Vec<Decided>,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Decided {
-        cluster_name: Text,
-    }
-    let decided = DecisionStatus::deserialize(from)?.decisions.into_iter();
-    Ok(decided.map(|one| one.cluster_name).collect())
 }
 
 /// A ManifestWork without its manifests.

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use ocm_core::{Text, Unreadable, conditions::Status};
+use ocm_core::{Text, Unreadable, api::decision::PlacementDecision, conditions::Status};
 
-use crate::records::{DecisionGroup, Placement, PlacementDecision, PlacementStatus};
+use crate::records::{DecisionGroup, Placement, PlacementStatus};
 
 pub(crate) const GROUP_INDEX_LABEL: &str =
     "cluster.open-cluster-management.io/decision-group-index";

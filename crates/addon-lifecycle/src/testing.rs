@@ -2,14 +2,17 @@
 
 use ocm_core::{
     Text, Timestamp,
-    api::{addon::ConfigReference, config::ConfigId, kinds::ADDON_GROUP, work},
+    api::{
+        addon::ConfigReference, config::ConfigId, decision::PlacementDecision, kinds::ADDON_GROUP,
+        work,
+    },
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
     configs::Revision,
-    records::{Placement, PlacementDecision, Work},
+    records::{Placement, Work},
     selection::{GROUP_INDEX_LABEL, GROUP_NAME_LABEL, Selection},
 };
 

@@ -8,6 +8,7 @@ use ocm_core::{
         addon::{ADDON_NAME_LABEL, ManagedClusterAddOn, Subject},
         cluster::ManagedCluster,
         config::{Config, ConfigId, ConfigSpec},
+        decision::{PLACEMENT_LABEL, PlacementDecision},
         management::{ClusterManagementAddOn, PlacementStrategy},
         work::{ADDON_NAMESPACE_LABEL, CONFIG_HASH_ANNOTATION},
     },
@@ -17,9 +18,7 @@ use crate::{
     annotations::{self, COPIED_ANNOTATION},
     configs::{self, Revision},
     definition,
-    records::{
-        AnyDeploymentConfig, AnyTemplate, PLACEMENT_LABEL, Placement, PlacementDecision, Work,
-    },
+    records::{AnyDeploymentConfig, AnyTemplate, Placement, Work},
     selection::{Doubt, EXTERNAL_SCHEDULER_ANNOTATION, Selection},
 };
 

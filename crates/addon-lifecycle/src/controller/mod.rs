@@ -9,7 +9,11 @@ use std::{collections::HashMap, sync::Arc};
 
 use ocm_core::{
     ApiError, Hub, ObjectKey, Plan, Queue, Runtime, Scope, Text, Timestamp, Unreadable,
-    api::management::ClusterManagementAddOn, jiff::SignedDuration,
+    api::{
+        decision::{PLACEMENT_LABEL, PlacementDecision},
+        management::ClusterManagementAddOn,
+    },
+    jiff::SignedDuration,
 };
 use parking_lot::Mutex;
 
@@ -19,7 +23,7 @@ use crate::{
     definition,
     fleet::Fleet,
     ledger::{Ledger, Outcome},
-    records::{PLACEMENT_LABEL, Placement, PlacementDecision},
+    records::Placement,
     selection::Selection,
     strategy::{self, Invalid},
 };

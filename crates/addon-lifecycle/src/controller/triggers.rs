@@ -11,6 +11,7 @@ use ocm_core::{
         },
         cluster::ManagedCluster,
         config::{Config, ConfigId, ConfigSpec},
+        decision::PlacementDecision,
         management::ClusterManagementAddOn,
     },
 };
@@ -18,7 +19,7 @@ use ocm_core::{
 use super::Controller;
 use crate::{
     definition,
-    records::{Placement, PlacementDecision, Work},
+    records::{Placement, Work},
     strategy,
 };
 

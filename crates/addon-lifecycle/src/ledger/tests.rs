@@ -230,6 +230,17 @@ fn an_unanswered_admission_keeps_its_place() {
 }
 
 #[test]
+fn a_cluster_between_two_decisions_keeps_its_place() {
+    let mut case = Case::new(vec![(one_by_one("t2"), on("bc"))], "bc");
+    assert_eq!(case.pass(0), "b:t2");
+    case.selections = vec![on("c")];
+    assert_eq!(case.pass(1), "");
+    case.ledger = Ledger::default();
+    assert_eq!(case.pass(2), "");
+    assert_eq!(case.pass(12), "-b c:t2");
+}
+
+#[test]
 fn an_unreadable_addon_is_kept_and_in_nobodys_way() {
     let mut case = Case::new(vec![(one_by_one("t2"), on("b"))], "b");
     case.addons.push(Err(Unreadable {
@@ -255,12 +266,12 @@ fn a_progression_counts_its_own_clusters_and_keeps_its_history() {
     );
     assert_eq!(case.decide(11).writes, []);
 
-    for (names, good) in [(["d1", "t1"], "t1"), (["d1", "t3"], "t1")] {
+    for names in [["d1", "t1"], ["d1", "t3"]] {
         case.cma["spec"]["installStrategy"]["placements"][0]["configs"] = configs(&names);
         assert!(!case.decide(12).writes[0].interim);
         let references = &case.progression(0)["configReferences"];
         assert_eq!(references[0].get("lastKnownGoodConfig"), None);
-        assert_eq!(references[1]["lastKnownGoodConfig"]["name"], good);
+        assert_eq!(references[1]["lastKnownGoodConfig"]["name"], "t1");
     }
 
     case.selections[1] = Doubt::Missing.into();

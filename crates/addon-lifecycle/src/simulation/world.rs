@@ -11,6 +11,7 @@ use ocm_core::{
         addon::{ManagedClusterAddOn, condition::MANIFEST_APPLIED},
         cluster::ManagedCluster,
         config::ConfigId,
+        decision::PlacementDecision,
         management::ClusterManagementAddOn,
     },
     conditions::Condition,
@@ -24,7 +25,7 @@ use crate::{
     configs::Revision,
     fleet::Fleet,
     ledger::Ledger,
-    records::{Placement, PlacementDecision, Work},
+    records::{Placement, Work},
     selection::Selection,
     testing::{at, clusters, parse, schedule, selecting, work},
 };
@@ -98,6 +99,8 @@ impl World {
         let mut outside = clusters(CLUSTERS);
         random.shuffle(&mut outside);
         let first = outside.split_off(random.usize(4..9));
+        // Those who join sort early, and so shift the most others.
+        outside.sort_by(|a, b| b.cmp(a));
         let mut world = Self {
             now: 0,
             cma: parse(&json!({"metadata": {"name": "a"}, "spec": {"installStrategy": strategy}})),
@@ -133,7 +136,8 @@ impl World {
             460..600 => (0..6).for_each(|_| self.run_some_agent()),
             600..650 => self.watch_addon(&cluster),
             650..750 => self.write_schedule(),
-            750..870 => self.watch_schedule(),
+            750..810 => self.watch_schedule(),
+            810..870 => self.act_on_schedule(),
             870..890 => self.cache.generation = self.hub.generation,
             890..955 => self.tick(),
             955..975 => self.change_selection(),
@@ -148,7 +152,10 @@ impl World {
     pub fn finish(&mut self) {
         self.broken.clear();
         self.cache.generation = self.hub.generation;
-        self.catch_up_with_scheduler();
+        while !(self.unwritten.is_empty() && self.unseen.is_empty()) {
+            self.write_schedule();
+            self.watch_schedule();
+        }
         let mut quiet_rounds = 0;
         while quiet_rounds < 4 {
             let version = self.last_version;
@@ -226,7 +233,7 @@ impl World {
         .collect();
     }
 
-    /// One that joins as another leaves keeps the counts in agreement halfway through.
+    /// One that joins as the last of its group leaves keeps the counts in agreement halfway through.
     fn change_selection(&mut self) {
         if !self.unwritten.is_empty() {
             return;
@@ -238,7 +245,7 @@ impl World {
                 .as_ref()
                 .is_none_or(|new| group_of(new) == group_of(c))
         });
-        let leaving = self.random.choice(Vec::from_iter(peers.cloned()));
+        let leaving = peers.max().cloned();
         if let Some(leaving) = leaving.filter(|_| selected.len() > 3 && self.random.u8(..4) > 0) {
             selected.remove(&leaving);
         }
@@ -267,10 +274,12 @@ impl World {
         }
     }
 
-    fn catch_up_with_scheduler(&mut self) {
-        while !(self.unwritten.is_empty() && self.unseen.is_empty()) {
-            self.write_schedule();
+    /// The controller is quick enough to act between two of the scheduler's writes.
+    fn act_on_schedule(&mut self) {
+        if !self.unseen.is_empty() {
             self.watch_schedule();
+            self.decide();
+            self.work_off_some();
         }
     }
 
