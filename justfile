@@ -32,3 +32,7 @@ parity dir:
 # Run our controllers with upstream's real controllers and agents, which are in DIR
 interop dir:
     cargo test --workspace --test interop -- {{ quote(canonicalize(join(invocation_directory(), dir))) }}
+
+# Measure a scenario on a fresh local hub; `just bench --help` lists them
+bench *args:
+    cargo run --release --package ocm-e2e --bin bench -- "$@"

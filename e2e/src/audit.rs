@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
+use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::kind::{self, Kind};
@@ -44,6 +45,8 @@ pub struct Request {
     pub name: String,
     pub uri: String,
     pub code: u16,
+    /// `null` unless the hub has an audit policy that records it.
+    pub body: Value,
 }
 
 /// Requests in the order they were answered. Each filter returns a narrower list, and `Display`
@@ -216,6 +219,8 @@ struct Entry {
     object_ref: ObjectRef,
     #[serde(default)]
     response_status: ResponseStatus,
+    #[serde(default)]
+    request_object: Value,
 }
 
 #[derive(Deserialize)]
@@ -261,6 +266,7 @@ impl From<Entry> for Request {
             name,
             uri: entry.uri,
             code: entry.response_status.code,
+            body: entry.request_object,
         }
     }
 }

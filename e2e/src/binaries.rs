@@ -23,8 +23,11 @@ const SET_BY_CARGO: &[&str] = &[
     "OUT_DIR",
 ];
 
-/// The path of one of the workspace's binaries, up to date.
+/// The path of one of the workspace's binaries, up to date, or the one in `$OCM_BINARIES`.
 pub async fn path(name: &str) -> Result<PathBuf> {
+    if let Some(folder) = env::var_os("OCM_BINARIES") {
+        return Ok(std::path::absolute(folder)?.join(name));
+    }
     build(&[name]).await?;
     BUILT
         .lock()

@@ -15,6 +15,7 @@ impl Hub {
         ControllerBuilder {
             hub: self,
             name: name.to_owned(),
+            kubeconfig: None,
             args: Vec::new(),
             env: Vec::new(),
         }
@@ -37,6 +38,7 @@ impl Hub {
 pub struct ControllerBuilder<'a> {
     hub: &'a Hub,
     name: String,
+    kubeconfig: Option<PathBuf>,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
 }
@@ -48,6 +50,12 @@ impl ControllerBuilder<'_> {
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// In place of [`Hub::controller_kubeconfig`].
+    pub fn kubeconfig(mut self, path: PathBuf) -> Self {
+        self.kubeconfig = Some(path);
         self
     }
 
@@ -71,7 +79,10 @@ impl ControllerBuilder<'_> {
             .env_clear()
             .envs(self.env)
             .arg("--kubeconfig")
-            .arg(self.hub.controller_kubeconfig(&self.name).await?)
+            .arg(match self.kubeconfig {
+                Some(path) => path,
+                None => self.hub.controller_kubeconfig(&self.name).await?,
+            })
             .args(["--listen", "127.0.0.1:0"])
             .args(self.args);
         let process = self.hub.spawn(&self.name, command)?;

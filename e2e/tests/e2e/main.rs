@@ -3,8 +3,10 @@
 mod addon_strategy;
 mod clusterrole;
 mod clusterset;
+mod credentials;
 mod delivery;
 mod demo;
+mod faults;
 mod harness;
 mod lifecycle;
 mod rendering;
