@@ -18,6 +18,9 @@ use crate::{
 };
 
 const DEADLINE: Duration = Duration::from_secs(30);
+/// A page is buffered whole, and one ManifestWork can hold half a megabyte.
+const FIRST_PAGE: u16 = 8;
+const PAGE_BYTES: usize = 512 * 1024;
 const JSON: &str = "application/json";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
@@ -183,9 +186,13 @@ impl Client {
         }
 
         let accept = scope.accept("PartialObjectMetadataList");
-        let (limit, mut token) = (scope.page_size().to_string(), String::new());
+        let (mut limit, mut token) = (FIRST_PAGE.min(scope.page_size()), String::new());
         loop {
-            let url = collection_url(kind, scope, &[("limit", &limit), ("continue", &token)])?;
+            let url = collection_url(
+                kind,
+                scope,
+                &[("limit", &limit.to_string()), ("continue", &token)],
+            )?;
             let body = self
                 .call(Method::GET, &url, &accept, JSON, Vec::new())
                 .await?;
@@ -196,6 +203,7 @@ impl Client {
                     each(record);
                 }
             }
+            limit = next_page_size(limit, body.len()).min(scope.page_size());
             token = page.metadata.r#continue;
             if token.is_empty() {
                 return Ok(page.metadata.resource_version);
@@ -315,6 +323,15 @@ impl Client {
     }
 }
 
+/// Aims at [`PAGE_BYTES`], so that memory does not follow the size of objects. It grows only by
+/// steps, since later objects may be larger.
+fn next_page_size(objects: u16, bytes: usize) -> u16 {
+    let fitting = usize::from(objects) * PAGE_BYTES / bytes.max(1);
+    u16::try_from(fitting)
+        .unwrap_or(u16::MAX)
+        .clamp(1, objects.saturating_mul(4).max(1))
+}
+
 async fn by_deadline<T>(request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
     tokio::time::timeout(DEADLINE, request)
         .await
@@ -412,6 +429,19 @@ mod tests {
         );
         for name in ["", "..", "../../other/secrets/x", "a%2Fb"] {
             assert_eq!(path(name), None, "{name}");
+        }
+    }
+
+    #[test]
+    fn pages_follow_the_size_of_their_objects() {
+        for (objects, each, next) in [
+            (8, 0, 32),
+            (8, 1024, 32),
+            (128, 4096, 128),
+            (8, 200_000, 2),
+            (8, 1 << 20, 1),
+        ] {
+            assert_eq!(next_page_size(objects, usize::from(objects) * each), next);
         }
     }
 

@@ -78,9 +78,7 @@ async fn waits_for_crds_and_outlives_an_api_server_without_streaming_lists() -> 
     // More clusters than fit one page of a list.
     controller.signal(Signal::SIGSTOP)?;
     hub.install_ocm_crds().await?;
-    let clusters: Vec<_> = (100..=200)
-        .map(|number| format!("cluster{number}"))
-        .collect();
+    let clusters: Vec<_> = (10..30).map(|number| format!("cluster{number}")).collect();
     for cluster in &clusters {
         hub.create(CLUSTER, json!({"metadata": {"name": cluster}, "spec": {}}))
             .await?;

@@ -2,8 +2,7 @@
 
 use crate::{Meta, Text};
 
-/// A page is buffered whole, and a ManifestWork can hold half a megabyte.
-const PAGE_SIZE: u16 = 100;
+const LARGEST_PAGE: u16 = 500;
 
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
@@ -65,7 +64,7 @@ impl Scope {
     }
 
     pub(crate) fn page_size(&self) -> u16 {
-        self.page_size.unwrap_or(PAGE_SIZE)
+        self.page_size.unwrap_or(LARGEST_PAGE)
     }
 
     pub(crate) fn namespace(&self) -> &str {

@@ -1,5 +1,6 @@
 //! A loopback proxy before the API server, which misbehaves on request.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -8,10 +9,11 @@ use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
-use http::{StatusCode, header};
+use http::{HeaderValue, StatusCode, header};
 use http_body_util::BodyExt;
 use kube::config::Kubeconfig;
 use ocm_e2e::{Api, Hub};
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
@@ -20,7 +22,7 @@ pub enum Mode {
     Honest,
     /// Cuts every watch and refuses everything.
     Down,
-    /// No watch can be resumed.
+    /// No watch can be resumed until its caller has listed anew.
     Forgetful,
     /// Of the writes, one is never answered, and some get a 429, or a 500 before or after they land.
     Flaky,
@@ -31,6 +33,8 @@ pub struct Proxy {
     mode: watch::Sender<Mode>,
     hub: kube::Client,
     flaky_writes: AtomicUsize,
+    /// Callers and paths, while forgetful.
+    relisted: Mutex<HashSet<(Option<HeaderValue>, String)>>,
 }
 
 impl Proxy {
@@ -47,6 +51,7 @@ impl Proxy {
             mode: watch::Sender::new(Mode::Honest),
             hub: Api::connect(anonymous).await?.client(),
             flaky_writes: AtomicUsize::new(0),
+            relisted: Mutex::default(),
         });
         let router = axum::Router::new()
             .fallback(answer)
@@ -61,6 +66,21 @@ impl Proxy {
 
     pub fn flaky_writes(&self) -> usize {
         self.flaky_writes.load(Ordering::Relaxed)
+    }
+
+    fn has_forgotten(&self, request: &Request) -> bool {
+        let (query, mut relisted) = (
+            request.uri().query().unwrap_or_default(),
+            self.relisted.lock(),
+        );
+        let watcher = (
+            request.headers().get(header::USER_AGENT).cloned(),
+            request.uri().path().to_owned(),
+        );
+        if query.contains("limit=") || query.contains("sendInitialEvents=") {
+            relisted.insert(watcher.clone());
+        }
+        query.contains("resourceVersion=") && !relisted.contains(&watcher)
     }
 
     async fn forward(&self, request: Request) -> Result<Response> {
@@ -84,9 +104,7 @@ async fn answer(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
         .then(|| proxy.flaky_writes.fetch_add(1, Ordering::Relaxed));
     match (mode, turn, turn.map(|turn| turn % 11)) {
         (Mode::Down, ..) => StatusCode::SERVICE_UNAVAILABLE.into_response(),
-        (Mode::Forgetful, ..) if uri.contains("resourceVersion=") => {
-            StatusCode::GONE.into_response()
-        }
+        (Mode::Forgetful, ..) if proxy.has_forgotten(&request) => StatusCode::GONE.into_response(),
         (_, Some(3), _) => std::future::pending().await,
         (.., Some(0)) => {
             (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "1")]).into_response()
