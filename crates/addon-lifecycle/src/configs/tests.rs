@@ -3,8 +3,10 @@ use serde_json::json;
 use super::*;
 use crate::testing::{self, configs, lookup, parse, reference};
 
+type Names<'a> = &'a [&'a str];
+
 /// The defaults are t1, d1 and the ConfigMap m1, which the add-on's manager has hashed.
-fn choose(placement: &[&str], own: &[&str], held: &[&str]) -> (Configs, ManagedClusterAddOn) {
+fn choose(placement: Names, own: Names, held: Names) -> (Configs, ManagedClusterAddOn) {
     let cma = parse(&json!({
         "spec": {"supportedConfigs": testing::defaults(&["t1", "d1", "m1"])},
         "status": {"defaultconfigReferences": [reference("m1@theirs"), reference("d1@stale")]},
@@ -21,7 +23,7 @@ fn choose(placement: &[&str], own: &[&str], held: &[&str]) -> (Configs, ManagedC
 
 #[test]
 fn the_highest_level_that_names_a_kind_wins() {
-    let cases: &[(&[&str], &[&str], &[&str], &str)] = &[
+    let cases: &[(Names, Names, Names, &str)] = &[
         (&[], &[], &[], "m1@theirs d1@h t1@h"),
         (&["t2"], &[], &[], "m1@theirs d1@h t2@h"),
         (&["t2", "d2"], &["t3"], &[], "m1@theirs d2@h t3@h"),
@@ -53,7 +55,7 @@ fn the_highest_level_that_names_a_kind_wins() {
 
 #[test]
 fn a_running_addon_is_not_switched_to_an_unknown_config() {
-    let cases: &[(&[&str], &[&str], &[&str], Option<&str>)] = &[
+    let cases: &[(Names, Names, Names, Option<&str>)] = &[
         (&["t-missing"], &[], &["t1@h"], Some("t-missing")),
         (&[], &["d-missing"], &["t1@h"], Some("d-missing")),
         (&["m2"], &[], &["t1@h"], Some("m2")),
