@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use ocm_core::{
-    Index, Kind, ObjectKey, Runtime, Scope, Text,
+    Index, Kind, ObjectKey, Runtime, Scope, Store, Text,
     api::{
         config::{ConfigId, ConfigVersion},
         decision::{PLACEMENT_LABEL, PlacementDecision},
@@ -82,6 +82,11 @@ impl Selections {
                 watches.wake_all(watches.installs_on(cluster));
             }
         });
+        Self::over(&decisions)
+    }
+
+    /// `decisions` must still be empty.
+    pub fn over(decisions: &Store<PlacementDecision>) -> Self {
         Self(decisions.index(selections))
     }
 

@@ -24,6 +24,12 @@ pub struct Configs<S> {
 }
 
 impl<S: ConfigSpec> Configs<S> {
+    /// Knows only the versions that `store` holds.
+    pub fn over(store: Store<Config<S>>) -> Self {
+        let former = Arc::default();
+        Self { store, former }
+    }
+
     /// A change to a config wakes the add-ons that reference it.
     pub fn watch(runtime: &Runtime, watches: &Watches) -> Self {
         let store = runtime.watch::<Config<S>>(Scope::all());

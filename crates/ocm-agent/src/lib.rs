@@ -10,10 +10,10 @@
 
 pub mod agent;
 mod agents;
-mod binding;
+pub mod binding;
 pub mod choice;
 mod configs;
-mod csr;
+pub mod csr;
 mod delivery;
 pub mod deployment_config;
 pub mod identity;
@@ -31,4 +31,5 @@ pub use binding::own_role_name;
 pub use configs::{Configs, reference};
 pub use delivery::deliver;
 pub use kind::{AddOnKind, Install, Unready};
+pub use shared_bindings::needs_shared_binding;
 pub use watches::{Served, Watches};

@@ -6,10 +6,10 @@ use std::time::Duration;
 use ocm_core::{ObjectKey, Plan, Queue, Runtime, Text, Unreadable, api::addon::KUBE_CLIENT_SIGNER};
 
 use crate::{
-    Agents,
+    AddOnKind, Agents,
     binding::{Holder, holder},
     plan::{
-        desire,
+        Observed, desire,
         permissions::{Grant, retire},
     },
 };
@@ -59,12 +59,17 @@ fn relies_on_shared(agents: &Agents, key: &ObjectKey, grant: &Grant) -> Result<b
         // Another controller delivers it now.
         return Ok(true);
     };
+    Ok(needs_shared_binding(&*agents.kind, &seen, grant))
+}
+
+/// Whether the add-on would lose access if the shared binding for `grant` went.
+pub fn needs_shared_binding(kind: &dyn AddOnKind, seen: &Observed, grant: &Grant) -> bool {
     if (seen.access.bindings.iter()).any(|own| Grant::of(own) == *grant) {
-        return Ok(false);
+        return false;
     }
-    Ok(match desire(&*agents.kind, &seen).agent {
-        Ok(agent) => Grant::wanted_by(&agent, &key.namespace).contains(grant),
+    match desire(kind, seen).agent {
+        Ok(agent) => Grant::wanted_by(&agent, seen.addon.cluster()).contains(grant),
         Err(_) => (seen.addon.status.registrations.iter())
             .any(|registration| registration.signer_name == KUBE_CLIENT_SIGNER),
-    })
+    }
 }

@@ -165,7 +165,8 @@ impl Client {
         }
     }
 
-    pub(crate) async fn list_each<R: Record>(
+    /// Holds one page at a time. An unreadable object is passed on, marked so.
+    pub async fn list_each<R: Record>(
         &self,
         kind: &Kind,
         scope: &Scope,
@@ -233,11 +234,21 @@ impl Client {
     }
 
     /// Sends `write` with no regard to leadership, and returns the answer's body.
-    pub(crate) async fn write(&self, write: &Write) -> Result<Vec<u8>, ApiError> {
+    pub async fn write(&self, write: &Write) -> Result<Vec<u8>, ApiError> {
+        self.write_with(write, "").await
+    }
+
+    /// The object as the server would store it. As for kubectl, an unknown field is refused.
+    pub async fn dry_run<T: DeserializeOwned>(&self, write: &Write) -> Result<T, ApiError> {
+        let query = "dryRun=All&fieldValidation=Strict";
+        parse(&self.write_with(write, query).await?)
+    }
+
+    async fn write_with(&self, write: &Write, query: &str) -> Result<Vec<u8>, ApiError> {
         let Write {
             kind, key, action, ..
         } = write;
-        let (method, url, content_type, body) = match action {
+        let (method, mut url, content_type, body) = match action {
             Action::Create(object) => (
                 Method::POST,
                 collection_path(kind, &key.namespace)?,
@@ -267,6 +278,9 @@ impl Client {
                 )
             }
         };
+        if !query.is_empty() {
+            url.extend([if url.contains('?') { "&" } else { "?" }, query]);
+        }
         let body =
             serde_json::to_vec(body).map_err(|error| ApiError::bad_request(error.to_string()))?;
         self.call(method, &url, JSON, content_type, body).await

@@ -40,10 +40,10 @@ pub fn start(runtime: &Runtime, _: NoFlags) -> anyhow::Result<()> {
     Ok(())
 }
 
-struct TemplateAddOns {
-    templates: Configs<Template>,
-    configs: Configs<DeploymentConfig>,
-    selections: Selections,
+pub struct TemplateAddOns {
+    pub templates: Configs<Template>,
+    pub configs: Configs<DeploymentConfig>,
+    pub selections: Selections,
 }
 
 impl AddOnKind for TemplateAddOns {

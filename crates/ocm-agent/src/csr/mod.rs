@@ -19,7 +19,7 @@ use ocm_core::{
 };
 use parking_lot::Mutex;
 
-use self::{
+pub use self::{
     plan::{Step, entitlements, next_step},
     record::{Csr, Stage},
 };

@@ -24,7 +24,7 @@ pub mod condition {
     pub const REGISTRATION_APPLIED: &str = "RegistrationApplied";
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ManagedClusterAddOn {
     pub metadata: Meta,
@@ -44,7 +44,7 @@ impl ManagedClusterAddOn {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AddOnSpec {
     pub install_namespace: Text,
@@ -58,7 +58,7 @@ impl AddOnSpec {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AddOnStatus {
     pub conditions: Conditions,

@@ -80,7 +80,24 @@ impl<R> Clone for Store<R> {
     }
 }
 
+/// A store that no watch feeds: for a program that looks at a hub once, or at files.
+impl<R: Record> Default for Store<R> {
+    fn default() -> Self {
+        Self::new(R::KIND, Scope::all())
+    }
+}
+
 impl<R: Record> Store<R> {
+    /// Adds or replaces a record of a store that no watch feeds.
+    pub fn put(&self, record: R) {
+        self.0.observe(record, false);
+    }
+
+    /// Keeps such a store in step with all of its kind, for as long as the future runs.
+    pub async fn follow(self, client: crate::Client) {
+        super::keep_in_step(self, client, Arc::default()).await;
+    }
+
     pub(crate) fn new(kind: Kind, scope: Scope) -> Self {
         Self(Arc::new(Shared {
             kind: Arc::new(kind),
@@ -324,5 +341,16 @@ mod tests {
             observe(&store, namespace, json!(role));
         }
         assert_eq!(*heard.lock(), [1, 2, 1]);
+    }
+
+    #[test]
+    fn a_store_filled_by_hand_keeps_the_last_record_of_a_key() {
+        let store = Store::<RoleBinding>::default();
+        let by_role = store.index(|binding| [binding.role_ref.name.clone()]);
+        for role in ["old", "new"] {
+            let binding = json!({"metadata": {"name": "a"}, "roleRef": {"name": role}});
+            store.put(serde_json::from_value(binding).unwrap());
+        }
+        assert!(by_role.contains(&"new".into()) && !by_role.contains(&"old".into()));
     }
 }
