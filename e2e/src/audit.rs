@@ -10,10 +10,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
+use crate::Hub;
 use crate::kind::{self, Kind};
-use crate::{Hub, eventually};
+use crate::wait::PATIENCE;
 
 /// Only controllers use ServiceAccounts, so the traffic of tests and agents is left out.
 pub const POLICY: &str = "
@@ -25,8 +26,8 @@ rules:
     userGroups: [system:serviceaccounts]
 ";
 
-/// How long the controllers must be silent to count as done.
-const SILENCE: Duration = Duration::from_secs(1);
+/// How long the controllers must be silent to count as done. They hold an interim write for 2 s.
+const SILENCE: Duration = Duration::from_millis(2750);
 
 /// A point in the audit log. The default is its start.
 #[derive(Clone, Copy, Debug, Default)]
@@ -183,19 +184,25 @@ impl Hub {
         Ok(Requests(requests))
     }
 
-    /// Waits until no controller has written, read or listed for a second, and returns that point.
+    /// Waits until the controllers have stopped writing, reading and listing, and returns that point.
     pub async fn settle(&self) -> Result<Mark> {
-        eventually("the controllers fall silent", async || {
-            let mark = self.mark()?;
-            sleep(SILENCE).await;
+        let start = Instant::now();
+        let (mut mark, mut silent_since) = (self.mark()?, start);
+        while silent_since.elapsed() < SILENCE {
+            sleep(SILENCE / 10).await;
             let busy = self
                 .requests_since(mark)?
                 .except(kind::LEASE)
                 .filter(|request| request.verb != "watch");
-            ensure!(busy.is_empty(), "they still send:\n{busy}");
-            Ok(mark)
-        })
-        .await
+            if !busy.is_empty() {
+                ensure!(
+                    start.elapsed() < PATIENCE,
+                    "after {PATIENCE:?} the controllers still send:\n{busy}"
+                );
+                (mark, silent_since) = (self.mark()?, Instant::now());
+            }
+        }
+        Ok(mark)
     }
 
     /// Lets the controllers settle, then fails if one has written since `mark`.

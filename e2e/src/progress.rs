@@ -15,6 +15,8 @@ use crate::{Api, condition, items, kind, text};
 
 /// How long nothing may change before a rollout counts as stuck.
 const STALL: Duration = Duration::from_secs(30);
+/// An install that changes more often than this is in a loop.
+const MOST_CHANGES: u32 = 200;
 
 /// The state to wait for: each of the add-ons is available, with its configs applied, on each of
 /// the clusters.
@@ -103,7 +105,11 @@ impl<'a> Goal<'a> {
                     .signers
                     .insert(text(&object["spec"]["signerName"]).to_owned());
             }
+            install.changes += 1;
             match self.lack(install) {
+                Some(lack) if install.changes > MOST_CHANGES => {
+                    bail!("{} on {} keeps changing: {lack}", key.1, key.0)
+                }
                 Some(_) => pending.insert(key),
                 None => pending.remove(&key),
             };
@@ -112,7 +118,7 @@ impl<'a> Goal<'a> {
         Ok(())
     }
 
-    fn lack(&self, Install { addon, signers }: &Install) -> Option<String> {
+    fn lack(&self, Install { addon, signers, .. }: &Install) -> Option<String> {
         if addon.is_null() {
             return Some("there is no ManagedClusterAddOn".to_owned());
         }
@@ -148,6 +154,7 @@ impl<'a> Goal<'a> {
 #[derive(Default)]
 struct Install {
     addon: Value,
+    changes: u32,
     /// Those that have issued a certificate.
     signers: BTreeSet<String>,
 }

@@ -78,8 +78,6 @@ async fn converge(hub: &Hub, wave: &Wave) -> Result<Running> {
     let fleet = Fleet::start(hub);
     let start = |name| hub.controller(name).arg("--leader-election=false").start();
     let controllers = tokio::try_join!(start("ocm-addon-lifecycle"), start("ocm-template-addon"))?;
-    // A recorded state passes for converged before the controllers have looked at it.
-    hub.settle().await?;
     for case in &wave.cases {
         let clusters = [case.cluster.clone()];
         Goal::new(&[&case.addon], &clusters)
@@ -87,6 +85,7 @@ async fn converge(hub: &Hub, wave: &Wave) -> Result<Running> {
             .await
             .with_context(|| case.name.clone())?;
     }
+    // A recorded state passes for converged before the controllers have looked at it.
     hub.settle().await?;
     Ok(Running {
         _fleet: fleet,
