@@ -54,7 +54,7 @@ impl From<Write> for Step {
 /// `verdict` must be for this generation of the ClusterManagementAddOn.
 pub fn plan(seen: &Observed, verdict: Option<&Verdict>, now: Timestamp) -> Option<Step> {
     let Some(addon) = seen.addon else {
-        verdict?.placement?;
+        verdict.filter(|verdict| verdict.may_install)?;
         return create(seen).map(Step::from);
     };
     if addon.metadata.is_deleting() || seen.cma.metadata.is_deleting() {
@@ -76,11 +76,15 @@ pub fn plan(seen: &Observed, verdict: Option<&Verdict>, now: Timestamp) -> Optio
 /// Whether the verdict asks for a write that `addon` does not show.
 pub fn is_outstanding(verdict: &Verdict, addon: Option<&ManagedClusterAddOn>) -> bool {
     let Some(addon) = addon else {
-        return verdict.placement.is_some();
+        return verdict.may_install;
     };
     let configured = addon.status.conditions.status(CONFIGURED);
     match &verdict.order {
         Order::Hold => configured.is_none(),
+        Order::Wait(barrier) => {
+            let held = addon.status.conditions.get(CONFIGURED);
+            held.is_none_or(|held| *held.message != barrier.to_string())
+        }
         Order::Uninstall { confirmed } => *confirmed,
         Order::Configure { configs, .. } if configs::are_referenced(configs, addon) => {
             let mut pairs = configs.iter().zip(&addon.status.config_references);
@@ -160,6 +164,13 @@ fn status(
                 urgent = configured == Some(Status::True) && configs::any_edited(configs, addon);
                 status.conditions.set(waiting(configs, addon), now);
             }
+        }
+        Some(Order::Wait(barrier)) => {
+            // An add-on's own manager renders unless it sees this.
+            urgent = configured != Some(Status::False);
+            status
+                .conditions
+                .set(not_configured(&barrier.to_string()), now);
         }
         Some(Order::Hold) if configured.is_none() => {
             let message = "Waiting until it is certain which Placement selects this cluster";

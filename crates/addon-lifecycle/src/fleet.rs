@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use ocm_core::{
     Found, ObjectKey, Text, Timestamp,
     api::{
-        addon::ManagedClusterAddOn,
+        addon::{
+            ManagedClusterAddOn,
+            condition::{CONFIGURED, MANIFEST_APPLIED},
+        },
         management::{ClusterManagementAddOn, PlacementStrategy},
     },
     jiff::SignedDuration,
@@ -13,6 +16,7 @@ use ocm_core::{
 
 use crate::{
     configs::{self, Configs, Lookup},
+    controls::{Barrier, Controls, Definitions, Restraint},
     definition, progress,
     rollout::{self, Member, Stage},
     selection::{self, Doubt, Selection},
@@ -28,6 +32,9 @@ pub struct Fleet<'a> {
     /// Whether a cluster exists and is not terminating.
     pub is_open: &'a dyn Fn(&Text) -> bool,
     pub lookup: Lookup<'a>,
+    pub definitions: Definitions<'a>,
+    /// Whether a ManagedClusterAddOn is Available.
+    pub is_available: &'a dyn Fn(&ObjectKey) -> bool,
     /// How long a cluster must stay out of a Placement to have left it.
     pub grace: SignedDuration,
 }
@@ -36,6 +43,8 @@ pub struct Fleet<'a> {
 pub enum Order {
     /// It is not certain which configs are right, so those in force stay.
     Hold,
+    /// An annotation keeps the add-on from the configs that it is to have.
+    Wait(Barrier),
     /// `admitted` allows changing the references to `configs`.
     Configure { configs: Configs, admitted: bool },
     /// `confirmed` once the API server has agreed with the caches.
@@ -45,8 +54,10 @@ pub enum Order {
 /// What is decided for one cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
-    /// The position of the Placement that governs it. If there is one, the add-on is to exist.
+    /// The position of the Placement that governs it.
     pub placement: Option<usize>,
+    /// Whether the add-on is to be created if it is absent.
+    pub may_install: bool,
     pub order: Order,
     /// Decisions are written one by one, so a cluster that moves between two is briefly in neither.
     /// Until this time it may still belong to a later Placement than it seems to.
@@ -61,6 +72,7 @@ pub struct Decision {
     pub tallies: Vec<Tally>,
     /// Add-ons that no Placement selects, and that may not go yet.
     pub held_uninstalls: usize,
+    pub restraints: Vec<Restraint>,
     /// When time alone may change it.
     pub expires_at: Option<Timestamp>,
     placements: Vec<ObjectKey>,
@@ -78,8 +90,10 @@ pub fn decide(
         return Decision::default();
     }
     let specs = definition::placements(fleet.cma);
+    let controls = Controls::of(fleet.cma);
     let mut pass = Pass {
         fleet,
+        awaiting_dependencies: 0,
         is_sent,
         now,
         defaults: configs::of_placement(fleet.cma, None, fleet.lookup),
@@ -88,6 +102,7 @@ pub fn decide(
             .collect(),
         decision: Decision {
             placements: specs.iter().map(PlacementStrategy::key).collect(),
+            restraints: controls.restraints(&fleet.cma.metadata.name, fleet.definitions),
             ..Decision::default()
         },
     };
@@ -95,15 +110,29 @@ pub fn decide(
     pass.decision.verdicts.reserve(clusters.len());
     for (cluster, (placement, addon)) in clusters {
         let mut verdict = pass.carry_over(earlier, cluster, placement, addon.is_some());
-        verdict.order = pass.order(cluster, &verdict, addon);
+        let barrier = controls.barrier(|name| (fleet.is_available)(&ObjectKey::new(cluster, name)));
+        verdict.may_install = placement.is_some() && barrier.is_none();
+        verdict.order = pass.order(cluster, &verdict, addon, barrier);
         pass.decision.verdicts.insert(cluster.clone(), verdict);
     }
-    let mut decision = pass.decision;
+    pass.restrain_uninstalls(&controls);
+    let (mut decision, awaiting) = (pass.decision, pass.awaiting_dependencies);
+    (decision.restraints)
+        .extend((awaiting > 0).then_some(Restraint::AwaitingDependencies(awaiting)));
     for rollout in pass.rollouts {
-        let tally = rollout.conclude(&mut decision.verdicts, decision.held_uninstalls);
+        let mut tally = rollout.conclude(&mut decision.verdicts, decision.held_uninstalls);
+        let restraint = decision.restraints.first().cloned().map(Hold::Restraint);
+        tally.hold = tally.hold.filter(|_| !controls.paused).or(restraint);
         decision.tallies.push(tally);
     }
     decision
+}
+
+/// Whether it has yet to be installed. Hubs before OCM 0.15 never set `Configured`.
+fn is_new(ManagedClusterAddOn { status, .. }: &ManagedClusterAddOn) -> bool {
+    status.config_references.is_empty()
+        && !status.conditions.is_true(CONFIGURED)
+        && !status.conditions.is_true(MANIFEST_APPLIED)
 }
 
 type Sighting<'a> = (Option<usize>, Option<&'a Found<ManagedClusterAddOn>>);
@@ -131,6 +160,7 @@ struct Pass<'a> {
     defaults: Configs,
     rollouts: Vec<Rollout<'a>>,
     decision: Decision,
+    awaiting_dependencies: usize,
 }
 
 impl<'a> Pass<'a> {
@@ -168,6 +198,7 @@ impl<'a> Pass<'a> {
         self.expire_by(uninstall_at);
         Verdict {
             placement,
+            may_install: false,
             order: Order::Hold,
             in_doubt_until,
             uninstall_at,
@@ -180,6 +211,7 @@ impl<'a> Pass<'a> {
         cluster: &'a Text,
         verdict: &Verdict,
         found: Option<&Found<ManagedClusterAddOn>>,
+        barrier: Option<Barrier>,
     ) -> Order {
         let absent = ManagedClusterAddOn::default();
         let addon = match found {
@@ -198,8 +230,17 @@ impl<'a> Pass<'a> {
                     stage != Stage::Done || !configs::are_referenced(&configs, addon);
             }
         }
-        match verdict.placement {
-            Some(at) => self.enrol(at, cluster, verdict, addon, found.is_some()),
+        // A later outage of a dependency holds nothing back.
+        let barrier = barrier.filter(|barrier| *barrier == Barrier::Paused || is_new(addon));
+        let order = match verdict.placement {
+            Some(at) => self.enrol(
+                at,
+                cluster,
+                verdict,
+                addon,
+                found.is_some(),
+                barrier.is_some(),
+            ),
             None if self.fleet.cma.spec.install_strategy.is_manual() => {
                 let configs = configs::of_addon(&self.defaults, addon, lookup);
                 let admitted = configs::first_unknown(&configs, addon).is_none();
@@ -214,6 +255,50 @@ impl<'a> Pass<'a> {
                 self.decision.held_uninstalls += 1;
                 Order::Hold
             }
+        };
+        match (barrier, &order) {
+            (Some(barrier), Order::Configure { configs, .. })
+                if is_new(addon) || !configs::are_referenced(configs, addon) =>
+            {
+                self.awaiting_dependencies += usize::from(barrier != Barrier::Paused);
+                Order::Wait(barrier)
+            }
+            _ => order,
+        }
+    }
+
+    /// Clusters still in their grace period count, or a deselection that arrives in several
+    /// writes would pass in parts.
+    fn restrain_uninstalls(&mut self, controls: &Controls) {
+        let decision = &mut self.decision;
+        let is_due = |verdict: &Verdict| matches!(verdict.order, Order::Uninstall { .. });
+        let due = decision
+            .verdicts
+            .values()
+            .filter(|verdict| is_due(verdict))
+            .count();
+        if due == 0 {
+            return;
+        }
+        let installed = self
+            .fleet
+            .addons
+            .iter()
+            .flatten()
+            .filter(|addon| !addon.metadata.is_deleting());
+        let name = &self.fleet.cma.metadata.name;
+        let excess =
+            controls.check_uninstalls(name, due + decision.held_uninstalls, installed.count());
+        if controls.paused || excess.is_some() {
+            for verdict in decision
+                .verdicts
+                .values_mut()
+                .filter(|verdict| is_due(verdict))
+            {
+                verdict.order = Order::Hold;
+            }
+            decision.held_uninstalls += due;
+            decision.restraints.extend(excess);
         }
     }
 
@@ -224,6 +309,7 @@ impl<'a> Pass<'a> {
         verdict: &Verdict,
         addon: &ManagedClusterAddOn,
         installed: bool,
+        barred: bool,
     ) -> Order {
         let Some([rollout, later @ ..]) = self.rollouts.get_mut(at..) else {
             return Order::Hold;
@@ -235,10 +321,11 @@ impl<'a> Pass<'a> {
         let configs = configs::of_addon(&rollout.configs, addon, self.fleet.lookup);
         let group = rollout.selection.clusters.get(cluster).copied().flatten();
         let (mut stage, changes_at) = rollout.stage(addon, self.now);
-        if !installed || !configs::are_referenced(&configs, addon) {
+        if !installed || (barred && is_new(addon)) || !configs::are_referenced(&configs, addon) {
             let unfinished = stage == Stage::InFlight && progress::is_unfinished(&addon.status);
             stage = Stage::Waiting {
                 ready: !held
+                    && !barred
                     && (group.is_some() || !rollout.is_staged())
                     && configs::first_unknown(&configs, addon).is_none(),
                 started: unfinished || (self.is_sent)(addon),

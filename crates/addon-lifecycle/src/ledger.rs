@@ -6,15 +6,17 @@
 use std::collections::HashMap;
 
 use ocm_core::{
-    Plan, Text, Timestamp,
+    Event, Plan, Text, Timestamp, Write,
     api::{
         addon::{ManagedClusterAddOn, condition::CONFIGURED},
         management::ClusterManagementAddOn,
     },
 };
+use serde_json::json;
 
 use crate::{
     addon::{self, Observed},
+    controls::{ALLOW_UNINSTALLS, Controls},
     definition,
     fleet::{self, Decision, Fleet, Order},
     selection::{self, Selection},
@@ -36,6 +38,8 @@ struct Basis {
     uid: Text,
     generation: i64,
     handled: bool,
+    /// Annotations do not raise the generation.
+    controls: Controls,
 }
 
 impl Basis {
@@ -44,6 +48,7 @@ impl Basis {
             uid: cma.metadata.uid.clone(),
             generation: cma.metadata.generation,
             handled: definition::is_handled(cma),
+            controls: Controls::of(cma),
         })
     }
 }
@@ -75,6 +80,19 @@ impl Ledger {
             ..Outcome::default()
         };
         outcome.plan.wake_at = decision.expires_at;
+        // With no Placement listed there is no condition to say it in.
+        let problems = decision
+            .restraints
+            .iter()
+            .filter(|restraint| restraint.needs_attention());
+        (outcome.plan.events).extend(
+            problems
+                .map(|problem| Event::warning(fleet.cma, problem.reason(), problem.to_string())),
+        );
+        if let Some(write) = withdraw_allowance(fleet.cma, &decision) {
+            // The status follows in the pass that this causes.
+            outcome.plan.writes = vec![write];
+        }
         let unchanged = self.basis == Basis::of(fleet.cma);
         for (cluster, verdict) in &mut decision.verdicts {
             if let Order::Uninstall { confirmed } = &mut verdict.order {
@@ -145,6 +163,21 @@ impl Ledger {
     pub fn decision(&self) -> &Decision {
         &self.decision
     }
+}
+
+/// An allowance that stayed would let the next accident through.
+fn withdraw_allowance(cma: &ClusterManagementAddOn, decision: &Decision) -> Option<Write> {
+    let is_used_up = cma.metadata.annotations.contains(ALLOW_UNINSTALLS)
+        && definition::is_handled(cma)
+        && decision.held_uninstalls == 0
+        && !(decision.verdicts.values())
+            .any(|verdict| matches!(verdict.order, Order::Uninstall { .. }));
+    is_used_up.then(|| {
+        Write::patch(
+            cma,
+            json!({"metadata": {"annotations": {ALLOW_UNINSTALLS: null}}}),
+        )
+    })
 }
 
 #[cfg(test)]

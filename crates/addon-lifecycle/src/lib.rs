@@ -12,6 +12,7 @@ pub mod addon;
 pub mod annotations;
 pub mod configs;
 mod controller;
+pub mod controls;
 pub mod definition;
 pub mod fleet;
 pub mod ledger;

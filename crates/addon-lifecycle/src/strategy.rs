@@ -50,16 +50,19 @@ impl Limit {
     }
 
     fn parse(field: &'static str, value: Option<&IntOrString>) -> Result<Self, Invalid> {
-        let text = match value {
-            None => return Ok(Self::default()),
-            Some(IntOrString::Int(count)) => count.to_string(),
-            Some(IntOrString::String(text)) => text.clone(),
-        };
+        match value {
+            None => Ok(Self::default()),
+            Some(IntOrString::Int(count)) => Self::from_text(field, &count.to_string()),
+            Some(IntOrString::String(text)) => Self::from_text(field, text),
+        }
+    }
+
+    pub(crate) fn from_text(field: &'static str, text: &str) -> Result<Self, Invalid> {
         let limit = match text.strip_suffix('%') {
             Some(percent) => percent.parse().map(Self::Percent),
             None => text.parse().map(Self::Count),
         };
-        limit.map_err(|_| Invalid::new(field, &text, "a count such as 2, or a share such as 25%"))
+        limit.map_err(|_| Invalid::new(field, text, "a count such as 2, or a share such as 25%"))
     }
 }
 
@@ -72,7 +75,7 @@ pub struct Invalid {
 }
 
 impl Invalid {
-    fn new(field: &'static str, value: &str, expected: &'static str) -> Self {
+    pub(crate) fn new(field: &'static str, value: &str, expected: &'static str) -> Self {
         Self {
             field,
             value: value.into(),

@@ -15,6 +15,7 @@ use serde_json::json;
 
 use crate::{
     configs::{self, Configs, Desired, Lookup},
+    controls::Restraint,
     definition::{self, LIFECYCLE_ANNOTATION},
     progress::COMPLETED,
     rollout::Breach,
@@ -54,6 +55,7 @@ pub enum Hold {
     Failures(Breach),
     Config(ConfigId),
     Ungrouped,
+    Restraint(Restraint),
 }
 
 impl Hold {
@@ -64,6 +66,7 @@ impl Hold {
             Self::Failures(_) => "TooManyFailures",
             Self::Config(_) => "ConfigNotFound",
             Self::Ungrouped => "InvalidDecisionGroup",
+            Self::Restraint(restraint) => restraint.reason(),
         }
     }
 
@@ -78,6 +81,7 @@ impl Hold {
                 "No cluster is admitted: {breach}. Mend those clusters, change the configs or \
                  raise maxFailures; mandatory groups tolerate no failure."
             ),
+            Self::Restraint(restraint) => restraint.to_string(),
             Self::Config(id) => format!("{}.", configs::explain_unknown(id)),
             Self::Ungrouped => format!(
                 "A PlacementDecision of {placement} has no number in label {GROUP_INDEX_LABEL}, \

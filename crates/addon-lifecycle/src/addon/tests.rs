@@ -54,6 +54,8 @@ impl Case {
         let (cma, addon) = (parse(&self.cma), Arc::new(parse(&self.addon)));
         let mut ledger = Ledger::default();
         let fleet = Fleet {
+            definitions: &|_| None,
+            is_available: &|_| false,
             cma: &cma,
             selections: &[],
             addons: &[Ok(Arc::clone(&addon))],

@@ -17,6 +17,7 @@ use ocm_core::{
 use crate::{
     annotations::{self, COPIED_ANNOTATION},
     configs::{self, Revision},
+    controls::Controls,
     definition,
     records::{AnyDeploymentConfig, AnyTemplate, Placement, Work},
     selection::{Doubt, EXTERNAL_SCHEDULER_ANNOTATION, Selection},
@@ -27,6 +28,7 @@ pub(super) struct Caches {
     pub cmas: Store<ClusterManagementAddOn>,
     pub cmas_by_placement: Index<ClusterManagementAddOn, ObjectKey>,
     pub cmas_by_config: Index<ClusterManagementAddOn, ConfigId>,
+    pub cmas_by_dependency: Index<ClusterManagementAddOn, Text>,
     pub addons: Store<ManagedClusterAddOn>,
     pub addons_by_name: Index<ManagedClusterAddOn, Text>,
     pub addons_by_own_config: Index<ManagedClusterAddOn, ConfigId>,
@@ -65,6 +67,7 @@ impl Caches {
                 let of_placements = placements.flat_map(|placement| placement.configs.clone());
                 Vec::from_iter(configs::defaults(cma).chain(of_placements))
             }),
+            cmas_by_dependency: cmas.index(|cma| Controls::of(cma).dependencies),
             cmas,
             addons_by_name: addons.index(|addon| [addon.addon().clone()]),
             addons_by_own_config: addons.index(|addon| addon.spec.configs.clone()),

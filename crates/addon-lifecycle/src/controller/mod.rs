@@ -111,6 +111,8 @@ impl Controller {
             addons: &caches.addons_by_name.get(name),
             is_open: &|cluster| caches.is_open(cluster),
             lookup: &|id| caches.revision(id),
+            definitions: &|name| caches.cmas.get(&ObjectKey::cluster_scoped(name)).ok()?,
+            is_available: &|key| matches!(caches.addons.get(key), Ok(Some(addon)) if addon.is_available()),
             grace: self.grace,
         };
         let mut ledgers = self.ledgers.lock();

@@ -18,6 +18,7 @@ use ocm_core::{
 
 use super::Controller;
 use crate::{
+    controls::DEPENDS_ON,
     definition,
     records::{Placement, Work},
     strategy,
@@ -65,6 +66,13 @@ pub(super) fn listen(controller: &Arc<Controller>) {
 impl Controller {
     fn cma_changed(&self, change: &Change<ClusterManagementAddOn>) {
         let name = &change.latest.metadata.name;
+        // A cycle or an unknown name can begin or end with any add-on.
+        if change.touches(|cma| cma.metadata.annotations.get(DEPENDS_ON)) {
+            let cmas = self.caches.cmas.all().into_iter().flatten();
+            for dependent in cmas.filter(|cma| cma.metadata.annotations.contains(DEPENDS_ON)) {
+                self.decide_again(&dependent.metadata.name, Haste::Soon);
+            }
+        }
         if change.new.is_none() {
             self.ledgers.lock().remove(name);
             return self.fleets.remove(name);
@@ -84,6 +92,13 @@ impl Controller {
         match change.new {
             Some(_) => self.follow_up(key.clone()),
             None => self.addons.remove(&key),
+        }
+        if change.old.is_some_and(ManagedClusterAddOn::is_available)
+            != change.new.is_some_and(ManagedClusterAddOn::is_available)
+        {
+            for dependent in self.caches.cmas_by_dependency.keys(name) {
+                self.decide_again(&dependent.name, Haste::Soon);
+            }
         }
         let Ok(Some(cma)) = self.caches.cmas.get(&ObjectKey::cluster_scoped(name)) else {
             return;

@@ -68,6 +68,8 @@ impl Case {
     fn decide(&mut self, second: i64) -> Plan {
         let cma = parse(&self.cma);
         let fleet = Fleet {
+            definitions: &|name| (name == "base").then(Arc::default),
+            is_available: &|key| key.namespace == "b",
             cma: &cma,
             selections: &self.selections,
             addons: &self.addons,
@@ -122,6 +124,8 @@ impl Case {
         &self.cma["status"]["installProgressions"][at]
     }
 }
+
+mod controls;
 
 #[test]
 fn doubt_holds_only_what_it_may_concern() {

@@ -442,6 +442,8 @@ impl World {
             self.rules.known = self.rules.selected.clone();
         }
         let fleet = Fleet {
+            definitions: &|_| None,
+            is_available: &|_| false,
             cma: &self.cma,
             selections: &self.selections(&self.cache),
             addons: &Vec::from_iter(self.cache.addons.values().cloned().map(Ok)),

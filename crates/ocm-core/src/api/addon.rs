@@ -42,6 +42,10 @@ impl ManagedClusterAddOn {
     pub fn cluster(&self) -> &Text {
         &self.metadata.namespace
     }
+
+    pub fn is_available(&self) -> bool {
+        !self.metadata.is_deleting() && self.status.conditions.is_true(condition::AVAILABLE)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

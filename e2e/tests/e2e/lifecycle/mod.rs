@@ -1,5 +1,6 @@
 //! `ocm-addon-lifecycle`, with `ocm-template-addon` where works are needed.
 
+mod controls;
 mod install;
 mod own_manager;
 mod rollout;
