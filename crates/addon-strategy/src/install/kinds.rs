@@ -1,14 +1,24 @@
 //! Finds the kinds that templates name, and watches our instances of them.
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use ocm_core::{ApiError, Client, Hub, Kind, ObjectKey, Queue, Scope, Watching};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
-use super::instance::{INSTANCE_LABEL, Instance, Place};
+use super::{
+    instance::{INSTANCE_LABEL, Instance, Place},
+    problem::Problem,
+};
 use crate::api::ObjectType;
+
+/// A watch is often refused on a new CRD, and takes up to ten seconds to resume after an outage.
+const PATIENCE: Duration = Duration::from_secs(15);
 
 /// A kind as the API server's discovery describes it.
 pub struct Served {
@@ -96,7 +106,26 @@ async fn discover<T: DeserializeOwned + Default>(
 pub struct Watched {
     pub served: Served,
     pub instances: Watching<Instance>,
-    pub since: Instant,
+    behind_since: Mutex<Option<Instant>>,
+}
+
+impl Watched {
+    /// Whether the cache can be trusted now. An error if waiting is unlikely to help.
+    pub fn is_in_step(&self) -> Result<bool, Problem> {
+        let (store, mut since) = (&self.instances.store, self.behind_since.lock());
+        if store.is_in_step() {
+            *since = None;
+            return Ok(true);
+        }
+        let is_overdue = since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
+        match store.problem() {
+            Some(cause) if is_overdue || cause.contains("is forbidden") => Err(Problem::Watch {
+                resource: self.served.kind.to_string(),
+                cause,
+            }),
+            _ => Ok(false),
+        }
+    }
 }
 
 pub struct Watches {
@@ -150,7 +179,7 @@ impl Watches {
         Arc::new(Watched {
             served,
             instances,
-            since: Instant::now(),
+            behind_since: Mutex::default(),
         })
     }
 }

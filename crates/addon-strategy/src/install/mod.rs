@@ -20,8 +20,7 @@ use crate::api::{Addon, AddonStrategy, CrdName, Parameters};
 
 /// Discovery follows a CRD a moment later, and a new CRD changes several times.
 const AFTER_CRD_CHANGE: Duration = Duration::from_millis(500);
-/// A new CRD's first watch is often refused, so only a longer failure is reported.
-const WATCH_PATIENCE: Duration = Duration::from_secs(5);
+/// Nothing reports that a watch has caught up.
 const WATCH_CHECK: Duration = Duration::from_millis(100);
 
 struct Installer {
@@ -129,8 +128,11 @@ impl Installer {
             .map_err(|cause| plan::unrendered(addon, &cause))?;
         let watched = self.watches.of(&template.r#type).await?;
         let watched = watched.ok_or_else(|| Problem::NotServed(template.r#type.clone()))?;
-        if !watched.instances.store.is_in_step() {
-            return await_watch(&watched);
+        if !watched.is_in_step()? {
+            return Ok(Plan {
+                wake_at: Timestamp::now().checked_add(WATCH_CHECK).ok(),
+                ..Plan::default()
+            });
         }
         let homes = self.homes(addon, &watched).await?;
         let mut earlier = addon.references();
@@ -216,18 +218,5 @@ impl Installer {
                 && rival.spec.strategy == addon.spec.strategy
         });
         self.adopt && addon.is_from_upstream() && !yields
-    }
-}
-
-fn await_watch(watched: &Watched) -> Result<Plan, Problem> {
-    match watched.instances.store.problem() {
-        Some(cause) if watched.since.elapsed() > WATCH_PATIENCE => Err(Problem::Watch {
-            resource: watched.served.kind.to_string(),
-            cause,
-        }),
-        _ => Ok(Plan {
-            wake_at: Timestamp::now().checked_add(WATCH_CHECK).ok(),
-            ..Plan::default()
-        }),
     }
 }

@@ -21,7 +21,7 @@ pub enum Problem {
     #[error("{0}")]
     Conflict(String),
     #[error(
-        "cannot watch {resource}: {cause}; the chart grants access by addonStrategy.instanceResources"
+        "cannot watch {resource}: {cause}; if it is access that is missing, add it to the chart's addonStrategy.instanceResources"
     )]
     Watch { resource: String, cause: String },
     #[error("cannot look for the instance: {0}")]

@@ -85,7 +85,8 @@ fn the_supported_subset_works_as_in_go() {
 fn scalars_are_typed_as_by_kubectl_unless_quoted() {
     for (text, typed) in [
         ("yes", json!(true)),
-        ("off", json!(false)),
+        ("Off", json!(false)),
+        ("TRUE", json!(true)),
         ("N", json!(false)),
         ("1.10", json!(1.1)),
         ("2.0", json!(2)),
@@ -155,6 +156,8 @@ fn an_addons_value_stays_text() {
         "- a",
         "---",
         "<<",
+        "oN",
+        "12e4567",
         "|",
         r"a\nb\",
         " a\t",

@@ -175,9 +175,15 @@ fn typed(text: String) -> Value {
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || "+-._".contains(c));
     match is_word.then(|| read(&text)) {
+        // serde-saphyr also takes `oN` and `tRue`, which are text to kubectl.
+        Some(Ok(Value::Bool(_))) if is_mixed_case(&text) => text.into(),
         Some(Ok(scalar @ (Value::Bool(_) | Value::Number(_)))) => as_served(scalar),
         _ => text.into(),
     }
+}
+
+fn is_mixed_case(word: &str) -> bool {
+    word.chars().skip(1).any(char::is_uppercase) && word.chars().any(char::is_lowercase)
 }
 
 /// The API server serves `1.0` as `1`, which must not pass for drift.
