@@ -31,7 +31,7 @@ pub fn plan(seen: &Observed) -> Plan {
             let labels = label_changes(&TextMap::default(), seen.extra_labels);
             let role = json!({"metadata": {"labels": labels}, "rules": seen.role.rules()});
             Some(
-                Write::create(kinds::CLUSTER_ROLE, ObjectKey::cluster_scoped(name), role)
+                Write::create_by_name(kinds::CLUSTER_ROLE, ObjectKey::cluster_scoped(name), role)
                     .announce("ClusterRoleCreated", format!("Created {name}"))
                     .or_warn("ClusterRoleCreateFailed"),
             )
@@ -101,7 +101,7 @@ mod tests {
     fn a_role_exists_exactly_while_a_cluster_does() {
         for (current, any_cluster, verbs) in [
             (None, false, vec![]),
-            (None, true, vec!["create"]),
+            (None, true, vec!["apply"]),
             (Some(converged()), true, vec![]),
             (Some(converged()), false, vec!["delete"]),
         ] {

@@ -88,6 +88,16 @@ impl Write {
         Self::new(kind, key, Action::Create(object))
     }
 
+    /// As [`Write::create`], but by server-side apply, which RBAC can limit to certain names. It
+    /// succeeds even if the object has appeared meanwhile.
+    pub fn create_by_name(kind: Kind, key: ObjectKey, body: impl Serialize) -> Self {
+        let mut write = Self::create(kind, key, body);
+        if let Action::Create(object) = write.action {
+            write.action = Action::Apply(object);
+        }
+        write
+    }
+
     /// A merge patch that is refused if the object changed after `seen`.
     pub fn patch<R: Record>(seen: &R, body: impl Serialize) -> Self {
         Self::patch_of(R::KIND, seen.meta(), None, body)
