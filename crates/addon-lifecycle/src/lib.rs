@@ -22,6 +22,7 @@ pub mod rollout;
 pub mod selection;
 #[cfg(test)]
 mod simulation;
+pub mod state;
 pub mod strategy;
 pub mod summary;
 #[cfg(test)]

@@ -21,6 +21,7 @@ use ocm_core::{
 use crate::{records::Work, rollout::Stage, strategy::Strategy};
 
 pub const COMPLETED: &str = "Completed";
+pub const UNSUPPORTED: &str = "ConfigurationUnsupported";
 const HOSTING_CLUSTER_ANNOTATION: &str = "addon.open-cluster-management.io/hosting-cluster-name";
 const HOSTING_MANIFEST_APPLIED: &str = "HostingManifestApplied";
 const NO_WORKS: &str = "progressing... no addon works";
@@ -119,7 +120,7 @@ fn judge(status: &AddOnStatus, addon: &ManagedClusterAddOn, works: &[Arc<Work>])
     {
         let (group, resource) = (&id.group, &id.resource);
         return resting(
-            "ConfigurationUnsupported",
+            UNSUPPORTED,
             &format!("Configuration with gvr {group}/{resource} is not supported for this addon"),
         );
     }

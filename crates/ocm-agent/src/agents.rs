@@ -11,6 +11,7 @@ use crate::{
     AddOnKind, Watches,
     agent::Agent,
     binding::{Holder, own_role_name},
+    csr::CsrFailures,
     plan::{Observed, permissions::Access},
     work::{Work, WorkName},
 };
@@ -20,6 +21,7 @@ use crate::{
 pub struct Agents {
     pub(crate) watches: Arc<Watches>,
     pub(crate) kind: Arc<dyn AddOnKind>,
+    pub(crate) csr_failures: Arc<CsrFailures>,
 }
 
 impl Agents {

@@ -20,9 +20,11 @@ pub fn deliver(runtime: &Runtime, watches: Watches, kind: impl AddOnKind) -> Age
     let agents = Agents {
         watches: Arc::new(watches),
         kind: Arc::new(kind),
+        csr_failures: Arc::default(),
     };
     shared_bindings::start(runtime, &agents);
     crate::csr::start(runtime, &agents);
+    crate::metrics::start(runtime, &agents);
     runtime.reconcile(&agents.watches.queue, {
         let (agents, hub) = (agents.clone(), runtime.hub().clone());
         move |key| pass(agents.clone(), hub.clone(), key)
@@ -52,7 +54,7 @@ async fn pass(agents: Agents, hub: Hub, key: ObjectKey) -> anyhow::Result<Plan> 
     }
 
     let (addon, mut unwatched) = (seen.addon.clone(), Unwatched::default());
-    let (failures, was_refused) = loop {
+    let (mut failures, was_refused) = loop {
         let written = write(&hub, seen.access.served, changes).await;
         if let Err(error) = &written {
             unwatched.find(&hub, error).await?;
@@ -69,6 +71,7 @@ async fn pass(agents: Agents, hub: Hub, key: ObjectKey) -> anyhow::Result<Plan> 
         }
     };
 
+    failures.certificates = agents.csr_failures.first(&key);
     let report = plan::report(&seen, &desired, &failures, Timestamp::now());
     if !was_refused {
         return Ok(report);

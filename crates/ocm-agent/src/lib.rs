@@ -20,6 +20,7 @@ pub mod identity;
 mod kind;
 pub mod manifest;
 pub mod manifest_config;
+mod metrics;
 pub mod mirrors;
 pub mod plan;
 mod shared_bindings;

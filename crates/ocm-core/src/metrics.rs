@@ -7,8 +7,9 @@
 
 use std::sync::LazyLock;
 
+pub use prometheus::IntGaugeVec;
 use prometheus::{
-    HistogramVec, IntCounterVec, IntGaugeVec, register_histogram_vec, register_int_counter_vec,
+    HistogramVec, IntCounterVec, register_histogram_vec, register_int_counter_vec,
     register_int_gauge_vec,
 };
 

@@ -1,6 +1,7 @@
 //! Approves, signs and cleans up the CertificateSigningRequests of agents.
 
 mod authority;
+mod failures;
 mod plan;
 mod record;
 mod request;
@@ -19,6 +20,7 @@ use ocm_core::{
 };
 use parking_lot::Mutex;
 
+pub(crate) use self::failures::CsrFailures;
 pub use self::{
     plan::{Step, entitlements, next_step},
     record::{Csr, Stage},
@@ -73,6 +75,9 @@ pub(crate) fn start(runtime: &Runtime, agents: &Agents) {
     csrs.on_change({
         let (requests, queue) = (requests.clone(), queue.clone());
         move |change| {
+            if let Some(old) = change.old.filter(|_| change.touches(Csr::addon)) {
+                requests.tell_addon(old, None);
+            }
             if change.new.is_some() {
                 return queue.add(change.latest.key());
             }
@@ -141,6 +146,7 @@ impl Requests {
         let Some((agent, addon)) =
             addon.and_then(|addon| Some((self.agents.agent(&addon)?, addon)))
         else {
+            self.tell_addon(&csr, None);
             return Ok(Plan::default());
         };
         let entitlements = entitlements(&addon, &agent, &self.ocm_namespace);
@@ -186,6 +192,7 @@ impl Requests {
                 count("signed");
             }
         }
+        self.tell_addon(&csr, None);
         Ok(Plan::default())
     }
 
@@ -216,7 +223,7 @@ impl Requests {
             })
     }
 
-    /// A failure that somebody must mend becomes an Event. Any failure is retried.
+    /// A failure that somebody must mend becomes an Event and a condition. Any failure is retried.
     async fn reporting(
         &self,
         csr: &Csr,
@@ -229,10 +236,21 @@ impl Requests {
                 .downcast_ref()
                 .is_some_and(ocm_core::ApiError::is_passing)
         {
-            self.hub
-                .record(&Event::warning(csr, reason, format!("{error:#}")))
-                .await;
+            let message = format!("{error:#}");
+            // It may have gone meanwhile, and then nothing would withdraw the failure.
+            if self.csrs.contains(&csr.key()) {
+                self.tell_addon(csr, Some(message.clone()));
+            }
+            self.hub.record(&Event::warning(csr, reason, message)).await;
         }
         result
+    }
+
+    fn tell_addon(&self, csr: &Csr, failure: Option<String>) {
+        if let Some(addon) = csr.addon()
+            && (self.agents.csr_failures).set(&addon, &csr.metadata.name, failure)
+        {
+            self.agents.watches.queue.add(addon);
+        }
     }
 }

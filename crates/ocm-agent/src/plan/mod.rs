@@ -26,7 +26,7 @@ use ocm_core::{
 };
 
 use self::permissions::Access;
-pub use self::status::report;
+pub use self::status::{RENDER_FAILED, report};
 use crate::{
     AddOnKind, Install, Unready,
     agent::Agent,
@@ -151,6 +151,7 @@ pub struct Changes {
 pub struct Failures {
     pub permissions: Option<String>,
     pub works: Option<String>,
+    pub certificates: Option<String>,
 }
 
 pub fn changes(seen: &Observed, desired: &Desired, now: Timestamp) -> Changes {

@@ -15,6 +15,8 @@ use crate::{
 
 /// Tells the klusterlet to leave `Available` to us.
 const HEALTH_MODE: &str = "Customized";
+/// How the message of `ManifestApplied` starts when rendering fails.
+pub const RENDER_FAILED: &str = "failed to get manifest from agent interface";
 
 /// At most one patch. Unless it says that all is well or that a write was refused, it is interim.
 pub fn report(seen: &Observed, desired: &Desired, failures: &Failures, now: Timestamp) -> Plan {
@@ -50,9 +52,18 @@ pub fn report(seen: &Observed, desired: &Desired, failures: &Failures, now: Time
         if held.namespace != agent.namespace {
             patch["namespace"] = json!(agent.namespace);
         }
-        let message = "Registration of the addon agent is configured";
-        let applied = Condition::new(REGISTRATION_APPLIED, true, "SetPermissionApplied", message);
-        conditions.set(applied, now);
+        let (holds, reason, message) = match &failures.certificates {
+            Some(failure) => (false, "CertificateFailed", failure.as_str()),
+            None => (
+                true,
+                "SetPermissionApplied",
+                "Registration of the addon agent is configured",
+            ),
+        };
+        conditions.set(
+            Condition::new(REGISTRATION_APPLIED, holds, reason, message),
+            now,
+        );
     }
 
     let works = seen.deploy_works().map(|(_, work)| work);
@@ -97,9 +108,7 @@ fn set_manifest_applied(
     let reports = || works.iter().map(|work| work.applied.as_ref());
     let condition = match (&failures.works, &desired.agent) {
         (Some(failure), _) => failed(failure),
-        (_, Err(Unready::Invalid(why))) => failed(&format!(
-            "failed to get manifest from agent interface: {why}"
-        )),
+        (_, Err(Unready::Invalid(why))) => failed(&format!("{RENDER_FAILED}: {why}")),
         (_, Ok(agent)) if agent.manifests.iter().all(|manifest| is_hook(manifest)) => {
             succeeded("no manifest need to apply")
         }
