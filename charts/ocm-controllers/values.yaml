@@ -67,6 +67,9 @@ addonLifecycle:
   resources:
     requests: {cpu: 10m, memory: 16Mi}
     limits: {memory: 512Mi}
+  # Serve klusterlets whose add-ons reach the hub with ServiceAccount tokens, as upstream does. It
+  # takes the right to create any account's token, so set this to false if yours use certificates.
+  tokenAgents: true
 
 # Delivers AddOnTemplates. Stands by while upstream's add-on manager runs.
 templateAddon:

@@ -25,8 +25,8 @@ groups:
 
       - alert: OcmAddonRolloutStalled
         expr: |
-          max by (addon) (ocm_addon_rollout_remaining_clusters > 0)
-            >= max by (addon) (max_over_time(ocm_addon_rollout_remaining_clusters[5m]))
+          sum by (addon) (max by (addon, stage) (ocm_rollout_clusters{stage!="done"})) > 0
+            unless on (addon) changes(ocm_rollout_clusters{stage="done"}[5m]) > 0
         for: 30m
         labels:
           severity: warning

@@ -114,23 +114,26 @@ made from a list in the values is left out when that list is empty.
 - apiGroups: [work.open-cluster-management.io]
   resources: [manifestworks]
   verbs: [list, watch]
-# For agents that use tokens. It must hold the last rule in order to grant it.
+{{- $verbs := eq .tokenAgents true | ternary "[list, watch, create, patch, delete]" "[list, watch]" }}
 - apiGroups: [""]
   resources: [serviceaccounts]
-  verbs: [list, watch, create, patch, delete]
+  verbs: {{ $verbs }}
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [roles, rolebindings]
-  verbs: [list, watch, create, patch, delete]
+  verbs: {{ $verbs }}
+{{- if .tokenAgents }}
+# It must hold this in order to grant it to clusters.
 - apiGroups: [""]
   resources: [serviceaccounts/token]
   verbs: [create, subscribe]
+{{- end }}
 {{- end -}}
 
 {{/* What delivering any agent takes. */}}
 {{- define "ocm.rules.delivery" -}}
 {{ include "ocm.rules.events" . }}
 - apiGroups: [cluster.open-cluster-management.io]
-  resources: [managedclusters]
+  resources: [managedclusters, placementdecisions]
   verbs: [list, watch]
 - apiGroups: [addon.open-cluster-management.io]
   resources: [addondeploymentconfigs]
@@ -171,7 +174,7 @@ made from a list in the values is left out when that list is empty.
   verbs: [update]
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [rolebindings]
-  verbs: [list, watch, create, patch, delete]
+  verbs: [get, list, watch, create, patch, delete]
 {{- range .bindableRoles }}
 {{- if kindIs "string" . }}
 - apiGroups: [rbac.authorization.k8s.io]
@@ -211,7 +214,7 @@ made from a list in the values is left out when that list is empty.
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [roles, rolebindings]
   resourceNames: ["open-cluster-management:addon-status:agent"]
-  verbs: [list, watch, patch, delete]
+  verbs: [get, list, watch, patch, delete]
 # It must hold the rest in order to grant it to the agents.
 - apiGroups: [addon.open-cluster-management.io]
   resources: [managedclusteraddons]

@@ -23,7 +23,9 @@ kind: {{ $kind }}
 metadata:
   {{- toYaml $metadata | nindent 2 }}
 rules:
-  {{- toYaml $rules | nindent 2 }}
+  {{- range $rules }}
+  - {{ toJson . }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
