@@ -10,11 +10,15 @@ default:
 test *args:
     cargo test --workspace "$@"
 
+# Test the alerts with promtool, which must be installed
+alerts:
+    cargo test --workspace --test e2e chart::alerts -- --ignored
+
 # Check formatting and lints
 lint:
     cargo fmt --all --check
     cargo clippy --workspace --all-targets -- -D warnings
-    cargo clippy --workspace --test parity --test interop -- -D warnings
+    cargo clippy --workspace --test parity --test interop --test smoke -- -D warnings
 
 # Format the code
 fmt:
@@ -36,3 +40,7 @@ interop dir:
 # Measure a scenario on a fresh local hub; `just bench --help` lists them
 bench *args:
     cargo run --release --package ocm-e2e --bin bench -- "$@"
+
+# Install the packaged chart and the images on a one-node cluster, as root
+smoke: images
+    cargo test --workspace --test smoke

@@ -27,7 +27,7 @@ impl Hub {
     }
 
     /// Lets a ServiceAccount do anything.
-    pub(crate) async fn make_administrator(&self, namespace: &str, name: &str) -> Result<()> {
+    pub async fn make_administrator(&self, namespace: &str, name: &str) -> Result<()> {
         let binding = json!({
             "metadata": {"name": format!("e2e:{name}")},
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},

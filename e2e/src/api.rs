@@ -322,13 +322,12 @@ impl Api {
                 "verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": namespace,
             },
         }});
-        let answer = self
-            .post(
-                "/apis/authorization.k8s.io/v1/subjectaccessreviews",
-                &review,
-            )
-            .await?;
-        Ok(answer["status"]["allowed"] == true)
+        self.review_access(&review).await
+    }
+
+    pub(crate) async fn review_access(&self, review: &Value) -> Result<bool> {
+        let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+        Ok(self.post(path, review).await?["status"]["allowed"] == true)
     }
 }
 

@@ -29,7 +29,16 @@ const PACKAGES: &[Package] = &[
     Package {
         archive: "kubernetes-server-1.34.3-h6950dcc_0.conda",
         sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
-        programs: &["kube-apiserver", "kube-controller-manager"],
+        programs: &[
+            "kube-apiserver",
+            "kube-controller-manager",
+            "kube-scheduler",
+        ],
+    },
+    Package {
+        archive: "kubernetes-node-1.34.3-h6950dcc_0.conda",
+        sha256: "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+        programs: &["kubelet"],
     },
     Package {
         archive: "kubernetes-client-1.34.3-h6950dcc_0.conda",
@@ -41,10 +50,14 @@ const PACKAGES: &[Package] = &[
         sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
         programs: &["helm"],
     },
+    Package {
+        archive: "prometheus-2.34.0-ha8f183a_0.tar.bz2",
+        sha256: "8fa3d0b91d722c2e98ce9f74f497f9e5a7134f60cd9454766a84bd887b948954",
+        programs: &["prometheus"],
+    },
 ];
 
-/// The path of `etcd`, `kube-apiserver`, `kube-controller-manager`, `kubectl` or `helm`, which is
-/// downloaded if need be.
+/// The path of one of the packages' programs, which is downloaded if need be.
 pub async fn program(name: &str) -> Result<PathBuf> {
     if let Some(folder) = folder_in("KUBEBUILDER_ASSETS") {
         ensure!(

@@ -26,11 +26,6 @@ impl Hub {
         self.grant_controller_rights(name).await?;
         self.account_kubeconfig(CONTROLLER_NAMESPACE, name).await
     }
-
-    /// The one place that decides what a controller may do.
-    async fn grant_controller_rights(&self, name: &str) -> Result<()> {
-        self.make_administrator(CONTROLLER_NAMESPACE, name).await
-    }
 }
 
 #[must_use]

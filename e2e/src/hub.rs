@@ -14,12 +14,16 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::{TcpSocket, TcpStream};
 
+use crate::rights::Rights;
 use crate::{Api, Crds, Process, assets, audit, csr, pki};
 
 /// Where controllers have their ServiceAccounts and Leases.
 pub const CONTROLLER_NAMESPACE: &str = "ocm-controllers";
 /// Where upstream's hub components run.
 pub const OCM_NAMESPACE: &str = "open-cluster-management-hub";
+
+/// The address of the `kubernetes` Service, at which pods look for the API server.
+pub const API_SERVICE_ADDRESS: &str = "10.0.0.1";
 
 const APISERVER_FLAGS: &[&str] = &[
     "--bind-address=127.0.0.1",
@@ -39,7 +43,10 @@ const APISERVER_FLAGS: &[&str] = &[
     "--audit-log-maxsize=100000",
     // OpenShift has this on, and it asks more of a controller's role.
     "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-    // The rest only saves time.
+];
+
+/// These only save time.
+const SHORTCUTS: &[&str] = &[
     "--disable-admission-plugins=ServiceAccount,ValidatingAdmissionPolicy,ResourceQuota,LimitRanger,Priority,\
      PodSecurity,RuntimeClass,DefaultStorageClass,DefaultIngressClass,PersistentVolumeClaimResize",
     "--runtime-config=autoscaling/v1=false,autoscaling/v2=false,node.k8s.io/v1=false,storage.k8s.io/v1=false,\
@@ -67,12 +74,14 @@ pub struct Hub {
     etcd: Process,
     site: Site,
     pub(crate) print_logs: bool,
+    pub(crate) rights: Rights,
 }
 
 #[must_use]
 pub struct HubBuilder {
     crds: Crds,
     controller_manager: bool,
+    shortcuts: &'static [&'static str],
     apiserver_args: Vec<String>,
     print_logs: bool,
 }
@@ -95,6 +104,14 @@ impl HubBuilder {
         }
     }
 
+    /// Keeps the APIs and admission plugins that only pods need.
+    pub fn for_pods(self) -> Self {
+        Self {
+            shortcuts: &[],
+            ..self
+        }
+    }
+
     pub fn apiserver_arg(mut self, arg: impl Into<String>) -> Self {
         self.apiserver_args.push(arg.into());
         self
@@ -110,7 +127,8 @@ impl HubBuilder {
     }
 
     pub async fn start(self) -> Result<Hub> {
-        let site = Site::new(self.apiserver_args)?;
+        let shortcuts = self.shortcuts.iter().map(ToString::to_string);
+        let site = Site::new(shortcuts.chain(self.apiserver_args).collect())?;
         let api = site.connect(json!({"token": site.admin_token})).await?;
         let etcd = site.start_etcd().await?;
         let apiserver = site.start_apiserver(&api).await?;
@@ -135,6 +153,7 @@ impl HubBuilder {
             etcd,
             site,
             print_logs: self.print_logs,
+            rights: Rights::default(),
         })
     }
 }
@@ -149,6 +168,7 @@ impl Hub {
         HubBuilder {
             crds: Crds::from_env(),
             controller_manager: false,
+            shortcuts: SHORTCUTS,
             apiserver_args: Vec::new(),
             print_logs: true,
         }
@@ -157,6 +177,21 @@ impl Hub {
     /// A private folder that goes with the hub.
     pub fn folder(&self) -> &Path {
         self.site.folder.path()
+    }
+
+    /// Replaces `destination` by a folder of every program's log, which outlives the hub.
+    pub fn keep_logs(&self, destination: &Path) -> Result<()> {
+        if destination.exists() {
+            fs::remove_dir_all(destination)?;
+        }
+        fs::create_dir_all(destination)?;
+        for entry in fs::read_dir(self.folder())? {
+            let entry = entry?;
+            if entry.path().extension().is_some_and(|end| end == "log") {
+                fs::copy(entry.path(), destination.join(entry.file_name()))?;
+            }
+        }
+        Ok(())
     }
 
     /// The administrator's kubeconfig.
@@ -209,8 +244,9 @@ impl Hub {
     /// Kills the API server if it runs, and starts another at the same address.
     pub async fn restart_apiserver(&mut self) -> Result<()> {
         self.kill_apiserver()?;
+        self.ensure_nothing_forbidden()?;
         self.apiserver = self.site.start_apiserver(&self.api).await?;
-        Ok(())
+        self.excuse_forbidden()
     }
 }
 

@@ -50,6 +50,8 @@ pub const EVENT: Kind = Kind::new("v1", "Event", "events");
 pub const NAMESPACE: Kind = Kind::new("v1", "Namespace", "namespaces");
 pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
 pub const SERVICE_ACCOUNT: Kind = Kind::new("v1", "ServiceAccount", "serviceaccounts");
+pub const POD: Kind = Kind::new("v1", "Pod", "pods");
+pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 pub const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease", "leases");
 pub const CRD: Kind = Kind::new(
     "apiextensions.k8s.io/v1",

@@ -7,13 +7,16 @@ use anyhow::Result;
 use aws_lc_rs::rand;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
+use crate::API_SERVICE_ADDRESS;
+
 /// Writes `ca.crt`, `ca.key`, `server.crt`, `server.key`, `accounts.key` and `accounts.pub`. The
 /// one CA vouches both for the server and for clients.
 pub fn write_keys(folder: &Path) -> Result<()> {
     let ca = new_ca("local hub CA")?;
     let server_key = new_key()?;
-    let server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?
-        .signed_by(&server_key, &ca)?;
+    let server =
+        CertificateParams::new(["127.0.0.1", "localhost", API_SERVICE_ADDRESS].map(String::from))?
+            .signed_by(&server_key, &ca)?;
     let accounts_key = new_key()?;
 
     for (file, pem) in [

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::api::unless_status;
 use crate::kind::{self, Kind, split_api_version, split_key};
-use crate::{Api, OCM_NAMESPACE, items, key_of, parse_documents, pki, text};
+use crate::{Api, Hub, OCM_NAMESPACE, items, key_of, parse_documents, pki, text};
 
 const V1BETA1: &str = "addon.open-cluster-management.io/v1beta1";
 const LIFECYCLE: &str = "addon.open-cluster-management.io/lifecycle";
@@ -143,8 +143,9 @@ impl Bundle {
         Ok(())
     }
 
-    /// Applies the objects, with the namespaces and signing CAs that they take for granted.
-    pub async fn apply(&self, hub: &Api) -> Result<()> {
+    /// Applies the objects, with the namespaces, signing CAs and chart values that they need.
+    pub async fn apply(&self, hub: &Hub) -> Result<()> {
+        hub.grant_for(&self.objects).await?;
         let registrations = self
             .of(kind::TEMPLATE)
             .flat_map(|template| items(&template["spec"]["registration"]));
@@ -184,7 +185,7 @@ impl Bundle {
 
     /// Applies the objects and enables each add-on on the clusters. Its first Placement selects
     /// them all and any others select none; without Placements it is enabled as by hand.
-    pub async fn install(&self, hub: &Api, clusters: &[String]) -> Result<()> {
+    pub async fn install(&self, hub: &Hub, clusters: &[String]) -> Result<()> {
         self.apply(hub).await?;
         let selecting: BTreeSet<_> = self
             .of(kind::CMA)

@@ -50,12 +50,9 @@ async fn an_agent_gets_its_own_certificates_and_no_others() -> Result<()> {
             "signingCA": {"name": "agents-ca"},
         },
     }]);
-    hub.patch(
-        TEMPLATE,
-        "greeter-v1",
-        json!({"spec": {"registration": registration}}),
-    )
-    .await?;
+    let edit = json!({"spec": {"registration": registration}});
+    hub.grant_for(std::slice::from_ref(&edit)).await?;
+    hub.patch(TEMPLATE, "greeter-v1", edit).await?;
 
     // A hub client certificate opens the agent's own namespace, and no other.
     let filed = fleet.wait_csr("a", "greeter", KUBE_CLIENT_SIGNER).await?;

@@ -120,9 +120,10 @@ async fn the_hub_and_fleet_act_like_real_ones() -> Result<()> {
     hub.wait_gone(DECISION, "fleet/all-decision-1").await?;
 
     // The audit log sees a controller's identity and no other.
+    hub.make_administrator("default", "probe").await?;
     let mark = hub.settle().await?;
     let kubeconfig =
-        kube::config::Kubeconfig::read_from(hub.controller_kubeconfig("probe").await?)?;
+        kube::config::Kubeconfig::read_from(hub.account_kubeconfig("default", "probe").await?)?;
     let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
     config.proxy_url = None;
     let probe = Api::new(config.try_into()?);

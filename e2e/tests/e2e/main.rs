@@ -1,6 +1,7 @@
 //! The end-to-end tests, in one binary so that only one is linked.
 
 mod addon_strategy;
+mod chart;
 mod clusterrole;
 mod clusterset;
 mod credentials;
@@ -9,6 +10,7 @@ mod demo;
 mod faults;
 mod harness;
 mod lifecycle;
+mod metrics;
 mod rendering;
 mod requests;
 mod runtime;

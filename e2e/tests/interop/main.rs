@@ -2,18 +2,17 @@
 
 mod addon;
 mod handover;
-mod isolation;
 mod klusterlet;
 mod lifecycle;
 mod release;
 mod side_by_side;
 mod stack;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::Parser;
 use ocm_e2e::prelude::*;
+use ocm_e2e::{assets, binaries, isolation};
 
 use crate::release::Release;
 use crate::stack::Stack;
@@ -27,7 +26,14 @@ struct Flags {
 #[tokio::main]
 async fn main() -> Result<()> {
     let release = Release::read(&Flags::parse().folder)?;
-    isolation::enter(&stack::OURS).await?;
+    let prepare = async {
+        for program in ["etcd", "kube-apiserver", "kube-controller-manager", "helm"] {
+            assets::program(program).await?;
+        }
+        binaries::build(&stack::OURS).await
+    };
+    // Upstream's conversion webhook listens on every interface, on fixed ports.
+    isolation::enter(&["--map-root-user"], "", prepare).await?;
 
     let hub = Hub::builder()
         .without_crds()
@@ -37,7 +43,7 @@ async fn main() -> Result<()> {
         .await?;
     let outcome = run(&hub, &release).await;
     let logs = Path::new(env!("CARGO_TARGET_TMPDIR")).join("interop");
-    keep_logs(&hub, &logs)?;
+    hub.keep_logs(&logs)?;
     outcome.with_context(|| format!("failed; the logs are in {}", logs.display()))
 }
 
@@ -61,20 +67,5 @@ async fn run(hub: &Hub, release: &Release) -> Result<()> {
     side_by_side::ensure_no_write_since(hub, agreed)?;
     stack.ensure_healthy()?;
     println!("Passed");
-    Ok(())
-}
-
-/// The hub's folder goes with the hub.
-fn keep_logs(hub: &Hub, destination: &Path) -> Result<()> {
-    if destination.exists() {
-        fs::remove_dir_all(destination)?;
-    }
-    fs::create_dir_all(destination)?;
-    for entry in fs::read_dir(hub.folder())? {
-        let entry = entry?;
-        if entry.path().extension().is_some_and(|end| end == "log") {
-            fs::copy(entry.path(), destination.join(entry.file_name()))?;
-        }
-    }
     Ok(())
 }

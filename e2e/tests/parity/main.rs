@@ -76,6 +76,7 @@ async fn a_takeover_disturbs_nothing() -> Result<()> {
 /// Starts the controllers and the agents, and waits until they have nothing left to do.
 async fn converge(hub: &Hub, wave: &Wave) -> Result<Running> {
     let fleet = Fleet::start(hub);
+    hub.grant_for(&hub.list(TEMPLATE).await?).await?;
     let start = |name| hub.controller(name).arg("--leader-election=false").start();
     let controllers = tokio::try_join!(start("ocm-addon-lifecycle"), start("ocm-template-addon"))?;
     for case in &wave.cases {

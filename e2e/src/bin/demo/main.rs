@@ -79,7 +79,7 @@ async fn run(args: &Args) -> Result<()> {
         return Ok(());
     }
 
-    for program in ["etcd", "kube-apiserver", "kube-controller-manager"] {
+    for program in ["etcd", "kube-apiserver", "kube-controller-manager", "helm"] {
         assets::program(program).await?;
     }
     let kubectl = if args.exit {
@@ -117,6 +117,9 @@ async fn run(args: &Args) -> Result<()> {
     controllers
         .iter()
         .try_for_each(|controller| controller.ensure_running())?;
+    hub.ensure_nothing_forbidden()?;
+    // What the user tries from here on may well lack a grant.
+    hub.expect_forbidden(|_| true);
     report::costs(&hub, &controllers)?;
 
     let Some(kubectl) = kubectl else {

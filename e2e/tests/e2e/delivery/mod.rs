@@ -39,15 +39,16 @@ async fn apply_template(
     manifests: &[Value],
     permissions: &[Value],
 ) -> Result<Value> {
-    hub.apply(json!({
+    let template = json!({
         "apiVersion": TEMPLATE.api_version, "kind": TEMPLATE.name, "metadata": {"name": addon},
         "spec": {
             "addonName": addon,
             "agentSpec": {"workload": {"manifests": manifests}},
             "registration": [{"type": "KubeClient", "kubeClient": {"hubPermissions": permissions}}],
         },
-    }))
-    .await
+    });
+    hub.grant_for(std::slice::from_ref(&template)).await?;
+    hub.apply(template).await
 }
 
 /// Defines an add-on whose default template has its name, and enables it by hand.
