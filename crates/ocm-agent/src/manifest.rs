@@ -13,6 +13,8 @@ use serde_json::Value;
 
 /// What the ManifestWork webhook admits in one work, as the sum of [`Manifest::size`].
 pub const MAX_WORK_SIZE: usize = 512_000;
+/// On a manifest whose object stays on the cluster when it leaves its work.
+pub const ORPHAN_ANNOTATION: &str = "addon.open-cluster-management.io/deletion-orphan";
 
 /// Manifests are equal when they mean the same.
 #[derive(Clone)]

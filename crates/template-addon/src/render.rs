@@ -123,6 +123,7 @@ fn complete(
         (total.add_manifest(manifest.size())).map_err(|problem| source.locate(problem))?;
         manifests.push(manifest);
     }
+    manifests.extend(relocation.missing_target(&manifests).map(Arc::new));
     for bundle in proxy::ca_bundles(addon, settings, &manifests) {
         (total.add_manifest(bundle.size()))
             .map_err(|problem| format!("{}, from proxyConfig.caBundle: {problem}", bundle.id()))?;

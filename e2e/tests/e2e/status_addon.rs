@@ -228,6 +228,49 @@ async fn beside_upstreams_manager_it_fills_in_hashes_and_keeps_identities() -> R
         .await?;
     assert_eq!(addon["status"]["registrations"], registrations);
 
+    let foreign = Csr {
+        signer: "example.com/other".into(),
+        ..Csr::new("cluster2", NAME)
+    };
+    let refused = foreign.file(&hub).await?.name;
+    hub.wait_event(CSR, &refused, "example.com/other").await?;
+    hub.delete(CSR, &refused).await?;
+
+    hub.patch_status(
+        ADDON,
+        "cluster2/addon-status",
+        json!({"kubeClientDriver": "token"}),
+    )
+    .await?;
+    eventually("the token's account may report", async || {
+        let account = "system:serviceaccount:cluster2:addon-status-agent";
+        ensure!(
+            hub.can(account, &[""; 0], "create", WORK_STATUS, "cluster2")
+                .await?
+        );
+        Ok(())
+    })
+    .await?;
+
+    // OCM marks the add-ons of a silent cluster; its return alone must bring the probe back.
+    let connected = "ManagedClusterConditionAvailable";
+    hub.set_condition(CLUSTER, "cluster1", connected, "Unknown", "Silent")
+        .await?;
+    hub.settle().await?;
+    hub.set_condition(
+        ADDON,
+        "cluster1/addon-status",
+        "Available",
+        "Unknown",
+        "Silent",
+    )
+    .await?;
+    hub.assert_quiet_since(hub.mark()?).await?;
+    hub.set_condition(CLUSTER, "cluster1", connected, "True", "Back")
+        .await?;
+    hub.wait_condition(ADDON, "cluster1/addon-status", "Available", "True")
+        .await?;
+
     // A cluster's own config follows an edit. The fleet's waits for the manager's rollout.
     apply_config(&hub, "fleet", "edited").await?;
     apply_config(&hub, "own", "edited").await?;

@@ -81,6 +81,7 @@ fn workload_field<'a>(parent: &str, name: &'a str) -> Shape<'a> {
         | ("containers" | "initContainers", "restartPolicy")
         | ("dataSourceRef", "namespace")
         | ("fc", "lun")
+        | ("volumes", "image")
         | ("options", "value") => Shape::Pointer(name),
 
         ("flexVolume", "options")

@@ -80,6 +80,7 @@ fn a_zero_that_means_something_counts() {
         (container, r#"{"args":[""]}"#, "{}"),
         (container, r#"{"resources":{"requests":{"cpu":0}}}"#, "{}"),
         (volume, r#"{"emptyDir":{}}"#, "{}"),
+        (volume, r#"{"image":{}}"#, "{}"),
         (volume, r#"{"csi":{"readOnly":false}}"#, r#"{"csi":{}}"#),
         (custom, r#"{"paused":false}"#, "{}"),
         (custom, r#"{"rules":[]}"#, "{}"),

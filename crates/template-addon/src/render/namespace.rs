@@ -3,20 +3,24 @@
 //! Upstream's `namespaceDecorator` moves every namespace it meets, `kube-system` included. Here
 //! only the agent's own move.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
-use ocm_agent::{manifest::ManifestId, manifest_config::ResourceIdentifier};
+use ocm_agent::{
+    manifest::{Manifest, ManifestId, ORPHAN_ANNOTATION},
+    manifest_config::ResourceIdentifier,
+};
 use ocm_core::{
     Text,
     api::{addon::DEFAULT_INSTALL_NAMESPACE, kinds::RBAC_GROUP},
 };
+use serde_json::json;
 
 use super::draft::{Draft, pod_spec};
 
 #[derive(Default)]
 pub struct Relocation<'a> {
-    /// Empty when nothing is overridden.
     from: HashSet<Text>,
+    /// Empty when nothing is overridden.
     to: &'a str,
 }
 
@@ -70,6 +74,25 @@ impl<'a> Relocation<'a> {
         for subject in subjects {
             draft.set(&subject, "namespace", self.to);
         }
+    }
+
+    /// The target's Namespace, for a template whose own Namespaces all stay.
+    ///
+    /// Upstream renames those to the target. If the target then left the work at a takeover, the
+    /// cluster would delete it with all that it holds, other add-ons' agents included.
+    pub fn missing_target(&self, manifests: &[Arc<Manifest>]) -> Option<Manifest> {
+        let ids = manifests.iter().map(|manifest| manifest.id());
+        let mut namespaces = ids.filter(|id| id.is("", "Namespace")).peekable();
+        let is_missing = !self.to.is_empty()
+            && namespaces.peek().is_some()
+            && namespaces.all(|id| id.name != self.to);
+        is_missing.then(|| {
+            Manifest::new(json!({
+                "apiVersion": "v1",
+                "kind": "Namespace",
+                "metadata": {"name": self.to, "annotations": {ORPHAN_ANNOTATION: ""}},
+            }))
+        })
     }
 
     pub fn move_identifier(&self, id: &mut ResourceIdentifier) {

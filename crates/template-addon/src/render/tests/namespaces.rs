@@ -54,6 +54,20 @@ fn without_a_workload_namespaces_are_never_merged() {
 }
 
 #[test]
+fn the_namespace_that_upstream_rendered_is_never_dropped() {
+    let namespaces = || ["x", "y"].map(|name| object("Namespace", "", name));
+    assert_eq!(Case::of(namespaces()).ids(), ["Namespace x", "Namespace y"]);
+    let case = moved(namespaces());
+    assert_eq!(case.ids(), ["Namespace x", "Namespace y", "Namespace new"]);
+    let target = &case.agent().manifests[2];
+    assert!(
+        target
+            .annotation(ocm_agent::manifest::ORPHAN_ANNOTATION)
+            .is_some()
+    );
+}
+
+#[test]
 fn only_the_agents_service_accounts_move() {
     let subjects = json!([
         {"kind": "ServiceAccount", "namespace": "own"},
