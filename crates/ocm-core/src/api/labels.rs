@@ -16,7 +16,8 @@ pub fn is_dns_label(name: &str) -> bool {
     name.len() <= 63 && is_dns_word(name)
 }
 
-fn is_subdomain(name: &str) -> bool {
+/// The rule for the names of most objects.
+pub fn is_subdomain(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(is_dns_word)
 }
 
