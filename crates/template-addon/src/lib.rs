@@ -1,5 +1,6 @@
 //! Renders AddOnTemplates and delivers them to managed clusters.
 
+pub mod facts;
 mod limits;
 pub mod render;
 mod tags;
@@ -24,6 +25,7 @@ use ocm_core::{
 };
 
 use crate::{
+    facts::FactCache,
     render::{Inputs, entitlements, render},
     template::Template,
 };
@@ -31,8 +33,10 @@ use crate::{
 pub fn start(runtime: &Runtime, _: NoFlags) -> anyhow::Result<()> {
     runtime.stand_by_for_upstream();
     let watches = Watches::start(runtime, Served::Any);
+    let templates = Configs::watch(runtime, &watches);
     let kind = TemplateAddOns {
-        templates: Configs::watch(runtime, &watches),
+        facts: FactCache::follow(runtime, &watches, &templates.store),
+        templates,
         configs: Configs::watch(runtime, &watches),
         selections: Selections::watch(runtime, &watches),
     };
@@ -44,6 +48,7 @@ pub struct TemplateAddOns {
     pub templates: Configs<Template>,
     pub configs: Configs<DeploymentConfig>,
     pub selections: Selections,
+    pub facts: FactCache,
 }
 
 impl AddOnKind for TemplateAddOns {
@@ -77,16 +82,22 @@ impl AddOnKind for TemplateAddOns {
             return Err(Unready::Waiting(why.to_owned()));
         }
         self.templates.check(install.addon)?;
-        self.configs.check(install.addon)
+        self.configs.check(install.addon)?;
+        if let Ok(Some(template)) = self.templates.get(install) {
+            (self.facts.get(&template.spec, install.cluster)).map_err(Unready::Waiting)?;
+        }
+        Ok(())
     }
 
     fn render(&self, install: &Install) -> Result<Agent, String> {
         let template = self.templates.get(install)?;
         let template = template.ok_or("the add-on references no AddOnTemplate")?;
         let config = self.configs.get(install)?;
+        let facts = self.facts.get(&template.spec, install.cluster)?;
         let inputs = Inputs {
             addon: install.addon,
             cluster: install.cluster,
+            facts: &facts,
             config: config.as_deref(),
             injected_namespace: install.injected_namespace.map(|name| name.as_str()),
         };

@@ -27,15 +27,18 @@ use ocm_core::{
 
 use self::{decorate::Decorator, draft::Draft, namespace::Relocation, values::Values};
 use crate::{
+    facts::{ClusterFacts, Fact},
     limits::{Growth, Total},
     tags::Substitution,
-    template::{AddOnTemplate, Template},
+    template::{AddOnTemplate, Workload, in_manifest_configs},
 };
 
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     pub addon: &'a ManagedClusterAddOn,
     pub cluster: &'a ManagedCluster,
+    /// Read only if the template has [`facts`](crate::template::Template::facts).
+    pub facts: &'a ClusterFacts,
     pub config: Option<&'a AddOnDeploymentConfig>,
     /// The `INSTALL_NAMESPACE` that the containers in the existing works were given.
     pub injected_namespace: Option<&'a str>,
@@ -54,6 +57,14 @@ pub enum RenderError {
         cluster: Text,
         error: serde_json::Error,
     },
+    #[error(
+        "ManagedCluster {cluster} has no {fact}, which AddOnTemplate {template} reads; set it, or end the tag with |default"
+    )]
+    MissingFact {
+        cluster: Text,
+        fact: Fact,
+        template: Text,
+    },
 }
 
 pub fn render(template: &AddOnTemplate, inputs: &Inputs<'_>) -> Result<Agent, RenderError> {
@@ -68,12 +79,33 @@ pub fn render(template: &AddOnTemplate, inputs: &Inputs<'_>) -> Result<Agent, Re
             }
         })?;
     let mirrors = settings.mirrors.as_ref().unwrap_or(&cluster_mirrors);
-    let agent = entitlements(template, inputs.addon.addon());
-    complete(agent, &template.spec, inputs, settings, mirrors).map_err(|problem| {
-        RenderError::Template {
-            template: template.metadata.name.clone(),
-            problem,
-        }
+    let name = &template.metadata.name;
+    let in_template = |problem: &String| RenderError::Template {
+        template: name.clone(),
+        problem: problem.clone(),
+    };
+    let registration = template.spec.registration.as_ref().map_err(in_template)?;
+    let workload = template.spec.workload.as_ref().map_err(in_template)?;
+    let values =
+        Values::new(inputs, settings, registration.is_present, workload).map_err(|fact| {
+            RenderError::MissingFact {
+                cluster: cluster.name.clone(),
+                fact: fact.clone(),
+                template: name.clone(),
+            }
+        })?;
+
+    let addon = inputs.addon.addon();
+    let decorator = Decorator::new(addon, &values, registration, settings, mirrors);
+    let (manifests, manifest_configs) =
+        render_workload(workload, addon, &values, &decorator, settings)
+            .map_err(|problem| in_template(&problem))?;
+    Ok(Agent {
+        namespace: (settings.namespace.clone()).unwrap_or_else(|| agent_namespace(&manifests)),
+        manifests,
+        manifest_configs,
+        undefined_variables: values.undefined(),
+        ..entitlements(template, addon)
     })
 }
 
@@ -90,23 +122,17 @@ pub fn entitlements(template: &AddOnTemplate, addon: &str) -> Agent {
     agent
 }
 
-fn complete(
-    agent: Agent,
-    template: &Template,
-    inputs: &Inputs<'_>,
+fn render_workload(
+    workload: &Workload,
+    addon: &str,
+    values: &Values<'_>,
+    decorator: &Decorator<'_>,
     settings: &Settings,
-    mirrors: &Mirrors,
-) -> Result<Agent, String> {
-    let registration = template.registration.as_ref()?;
-    let workload = template.workload.as_ref()?;
-    let addon = inputs.addon.addon();
-    let values = Values::new(inputs, settings, registration.is_present, workload);
-    let decorator = Decorator::new(addon, &values, registration, settings, mirrors);
-
+) -> Result<(Vec<Arc<Manifest>>, Vec<ManifestConfig>), String> {
     let mut drafts = Vec::with_capacity(workload.sources.len());
     let mut total = Total::default();
     for source in &workload.sources {
-        let draft = Draft::new(source, &values).and_then(|mut draft| {
+        let draft = Draft::new(source, values).and_then(|mut draft| {
             decorator.decorate(&mut draft)?;
             total.add_manifest(draft.growth.bytes())?;
             Ok(draft)
@@ -130,14 +156,11 @@ fn complete(
         manifests.push(Arc::new(bundle));
     }
 
-    Ok(Agent {
-        namespace: (settings.namespace.clone()).unwrap_or_else(|| agent_namespace(&manifests)),
-        manifests: last_of_each(manifests),
-        manifest_configs: manifest_configs(&workload.manifest_configs, &values, &relocation)
-            .map_err(|problem| format!("spec.agentSpec.manifestConfigs: {problem}"))?,
-        undefined_variables: values.undefined(),
-        ..agent
-    })
+    let configs = manifest_configs(&workload.manifest_configs, values, &relocation);
+    Ok((
+        last_of_each(manifests),
+        configs.map_err(in_manifest_configs)?,
+    ))
 }
 
 /// That of the first Deployment, or else of the first DaemonSet.

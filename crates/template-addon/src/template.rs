@@ -2,7 +2,11 @@
 
 mod registration;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    sync::Arc,
+};
 
 use ocm_agent::{manifest::Manifest, manifest_config::ManifestConfig};
 use ocm_core::{
@@ -17,8 +21,9 @@ use serde_json::Value;
 
 pub(crate) use self::registration::Registration;
 use crate::{
+    facts::{Fact, FactTag},
     limits::{Total, check_depth},
-    tags::collect_names,
+    tags::{collect_names, names_in_text},
 };
 
 pub type AddOnTemplate = Config<Template>;
@@ -40,6 +45,17 @@ impl Default for Template {
     }
 }
 
+impl Template {
+    /// The labels and claims that its tags read.
+    pub fn facts(&self) -> impl Iterator<Item = &Fact> {
+        let tags = self
+            .workload
+            .iter()
+            .flat_map(|workload| workload.tags.values());
+        tags.flatten().map(|tag| &tag.fact)
+    }
+}
+
 impl ConfigSpec for Template {
     const KIND: Kind = kinds::ADDON_TEMPLATE;
 
@@ -55,12 +71,14 @@ impl ConfigSpec for Template {
 pub(crate) struct Workload {
     pub sources: Vec<Source>,
     pub manifest_configs: Vec<ManifestConfig>,
+    /// Every tag by its content, with what it reads of the cluster unless it names a variable.
+    pub tags: BTreeMap<String, Option<FactTag>>,
 }
 
 impl Workload {
     fn parse(spec: &mut Value) -> Result<Self, String> {
         let manifest_configs = Option::deserialize(&spec["agentSpec"]["manifestConfigs"])
-            .map_err(|error| format!("spec.agentSpec.manifestConfigs: {error}"))?;
+            .map_err(in_manifest_configs)?;
         let manifests = spec.pointer_mut("/agentSpec/workload/manifests");
         let manifests = match manifests.map(Value::take).unwrap_or_default() {
             Value::Array(manifests) => manifests,
@@ -75,11 +93,42 @@ impl Workload {
                 .map_err(|problem| source.locate(problem))?;
             Ok(source)
         });
+        let sources: Vec<_> = sources.collect::<Result<_, String>>()?;
+        let manifest_configs: Vec<_> = manifest_configs.unwrap_or_default();
         Ok(Self {
-            sources: sources.collect::<Result<_, String>>()?,
-            manifest_configs: manifest_configs.unwrap_or_default(),
+            tags: parse_tags(&sources, &manifest_configs)?,
+            sources,
+            manifest_configs,
         })
     }
+}
+
+fn parse_tags(
+    sources: &[Source],
+    configs: &[ManifestConfig],
+) -> Result<BTreeMap<String, Option<FactTag>>, String> {
+    let mut tags = BTreeMap::new();
+    for source in sources {
+        for tag in &source.tags {
+            tags.insert(
+                tag.clone(),
+                FactTag::parse(tag).map_err(|problem| source.locate(problem))?,
+            );
+        }
+    }
+    let identifiers = configs.iter().map(|config| &config.resource_identifier);
+    let parts = identifiers.flat_map(|id| [&id.group, &id.resource, &id.namespace, &id.name]);
+    for tag in parts.flat_map(|part| names_in_text(part)) {
+        tags.insert(
+            tag.into(),
+            FactTag::parse(tag).map_err(in_manifest_configs)?,
+        );
+    }
+    Ok(tags)
+}
+
+pub(crate) fn in_manifest_configs(problem: impl Display) -> String {
+    format!("spec.agentSpec.manifestConfigs: {problem}")
 }
 
 /// A manifest as the template has it.

@@ -1,4 +1,4 @@
-//! What users see when a template or its config is wrong.
+//! Templates that are wrong, and templates that read their cluster.
 
 use ocm_e2e::prelude::*;
 
@@ -61,7 +61,7 @@ async fn wait_refusal(hub: &Hub, cluster: &str, cause: &str) -> Result<Value> {
 }
 
 #[tokio::test]
-async fn mistakes_are_named_stay_local_and_lose_no_work() -> Result<()> {
+async fn mistakes_stay_local_and_values_follow_their_cluster() -> Result<()> {
     let hub = Hub::start().await?;
     let clusters = cluster_names(3);
     hub.add_clusters(&clusters).await?;
@@ -127,5 +127,57 @@ async fn mistakes_are_named_stay_local_and_lose_no_work() -> Result<()> {
     }
     goal.wait(&hub).await?;
     // The API server dropped the null from the patched work, which is no reason to write again.
-    hub.assert_quiet_since(hub.settle().await?).await
+    hub.assert_quiet_since(hub.settle().await?).await?;
+
+    labels_and_claims_reach_only_their_cluster(&hub).await
+}
+
+async fn labels_and_claims_reach_only_their_cluster(hub: &Hub) -> Result<()> {
+    let label = async |cluster, key: &str, value: &str| {
+        hub.patch(
+            CLUSTER,
+            cluster,
+            json!({"metadata": {"labels": {key: value}}}),
+        )
+        .await
+    };
+    let use_text = async |text| {
+        Bundle::parse(&ADDON_YAML.replace("{{CLUSTER_NAME}}|{{GREETING}}|{{ $labels.job }}", text))?
+            .apply(hub)
+            .await
+    };
+    let wait_text = async |cluster, wanted: &str| {
+        hub.wait_for(WORK, &work_key(cluster), wanted, |work| {
+            rendered_text(work) == wanted
+        })
+        .await
+    };
+    let work_writes = async |mark| -> Result<usize> {
+        hub.settle().await?;
+        Ok(hub.requests_since(mark)?.on(WORK).writes().len())
+    };
+    label("cluster1", "region", "eu").await?;
+    label("cluster2", "region", "us").await?;
+    let claims = json!({"clusterClaims": [{"name": "platform.example", "value": "AWS"}]});
+    hub.patch_status(CLUSTER, "cluster1", claims).await?;
+
+    use_text("{{CLUSTER_LABEL:region}}").await?;
+    wait_text("cluster1", "eu").await?;
+    wait_text("cluster2", "us").await?;
+    wait_refusal(hub, "cluster3", "cluster3 has no label region").await?;
+
+    let mark = hub.settle().await?;
+    label("cluster1", "unused", "x").await?;
+    label("cluster3", "region", "ap").await?;
+    wait_text("cluster3", "ap").await?;
+    assert_eq!(work_writes(mark).await?, 1);
+
+    // The claim was not cached, and must not pass for missing.
+    let mark = hub.mark()?;
+    use_text("{{CLUSTER_CLAIM:platform.example|none}}").await?;
+    wait_text("cluster1", "AWS").await?;
+    wait_text("cluster2", "none").await?;
+    wait_text("cluster3", "none").await?;
+    assert_eq!(work_writes(mark).await?, 3);
+    Ok(())
 }

@@ -7,13 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{
-    manifest::Manifest,
+    manifest::{Manifest, ORPHAN_ANNOTATION},
     manifest_config::{FeedbackRule, JsonPath, ManifestConfig, ResourceIdentifier},
 };
 
 const HOOK_KEY: &str = "addon.open-cluster-management.io/addon-pre-delete";
 const OLDER_HOOK_LABEL: &str = "open-cluster-management.io/addon-pre-delete";
-const ORPHAN_ANNOTATION: &str = "addon.open-cluster-management.io/deletion-orphan";
 const WELL_KNOWN: &str = "WellKnownStatus";
 const JSON_PATHS: &str = "JSONPaths";
 /// Feedback of our own, since a Job's well-known status does not tell failure from progress.

@@ -1,5 +1,7 @@
 mod decorators;
+mod facts;
 mod namespaces;
+mod properties;
 mod registration;
 mod substitution;
 
@@ -15,6 +17,8 @@ struct Case {
     registration: Value,
     config: Value,
     annotation: &'static str,
+    labels: Value,
+    claims: Value,
     install_namespace: &'static str,
     injected_namespace: Option<&'static str>,
 }
@@ -62,11 +66,15 @@ impl Case {
             "spec": {"installNamespace": self.install_namespace},
         });
         let annotations = json!({IMAGE_REGISTRIES_ANNOTATION: self.annotation});
-        let cluster = json!({"metadata": {"name": "c", "annotations": annotations}});
+        let cluster = json!({
+            "metadata": {"name": "c", "annotations": annotations, "labels": self.labels},
+            "status": {"clusterClaims": self.claims},
+        });
         let config = json!({"metadata": {"namespace": "n", "name": "d"}, "spec": self.config});
         let config = from_value(config).unwrap();
         let inputs = Inputs {
             addon: &from_value(addon).unwrap(),
+            facts: &from_value(cluster.clone()).unwrap(),
             cluster: &from_value(cluster).unwrap(),
             config: (!self.config.is_null()).then_some(&config),
             injected_namespace: self.injected_namespace,

@@ -6,7 +6,7 @@ use ocm_agent::deployment_config::Settings;
 use ocm_core::{Text, api::addon::DEFAULT_INSTALL_NAMESPACE};
 
 use super::Inputs;
-use crate::{tags::names_in_text, template::Workload};
+use crate::{facts::Fact, template::Workload};
 
 const HUB_KUBECONFIG: &str = "HUB_KUBECONFIG";
 const CLUSTER_NAME: &str = "CLUSTER_NAME";
@@ -20,12 +20,13 @@ pub struct Values<'a> {
 }
 
 impl<'a> Values<'a> {
+    /// Fails with a label or claim that the cluster lacks, if its tag has no default.
     pub fn new(
         inputs: &Inputs<'a>,
         settings: &'a Settings,
         is_registered: bool,
         workload: &'a Workload,
-    ) -> Self {
+    ) -> Result<Self, &'a Fact> {
         let custom = |name: &str| settings.variables.get(name).map(String::as_str);
         let cluster = inputs.cluster.metadata.name.as_str();
         let kubeconfig = custom(HUB_KUBECONFIG)
@@ -47,8 +48,11 @@ impl<'a> Values<'a> {
         }
 
         let mut tags = BTreeMap::new();
-        for name in tag_names(workload) {
-            if tags.contains_key(name) {
+        for (name, fact_tag) in &workload.tags {
+            let name = name.as_str();
+            if let Some(tag) = fact_tag {
+                let value = inputs.facts.get(&tag.fact).or(tag.default.as_deref());
+                tags.insert(name, Some(value.ok_or(&tag.fact)?.into()));
                 continue;
             }
             let value = match name {
@@ -61,7 +65,7 @@ impl<'a> Values<'a> {
                 tags.insert(name, value.map(unescape));
             }
         }
-        Self { tags, environment }
+        Ok(Self { tags, environment })
     }
 
     /// `None` for a tag that stays text.
@@ -73,15 +77,6 @@ impl<'a> Values<'a> {
         let undefined = self.tags.iter().filter(|(_, value)| value.is_none());
         undefined.map(|(&name, _)| name.into()).collect()
     }
-}
-
-fn tag_names(workload: &Workload) -> impl Iterator<Item = &str> {
-    let in_manifests = workload.sources.iter().flat_map(|source| &source.tags);
-    let in_identifiers = workload.manifest_configs.iter().flat_map(|config| {
-        let id = &config.resource_identifier;
-        [&id.group, &id.resource, &id.namespace, &id.name]
-    });
-    (in_manifests.map(String::as_str)).chain(in_identifiers.flat_map(|part| names_in_text(part)))
 }
 
 /// Shipped templates rely on `{{LOG_LEVEL}}` becoming empty. Grafana's `{{instance}}` and
