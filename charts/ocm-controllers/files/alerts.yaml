@@ -27,6 +27,7 @@ groups:
         expr: |
           sum by (addon) (max by (addon, stage) (ocm_rollout_clusters{stage!="done"})) > 0
             unless on (addon) changes(ocm_rollout_clusters{stage="done"}[5m]) > 0
+            unless on (addon) ocm_addon_restraints{reason="Paused"} == 1
         for: 30m
         labels:
           severity: warning

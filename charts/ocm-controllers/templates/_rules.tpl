@@ -100,7 +100,7 @@ made from a list in the values is left out when that list is empty.
   verbs: [list, watch]
 - apiGroups: [addon.open-cluster-management.io]
   resources: [clustermanagementaddons]
-  verbs: [get, list, watch]
+  verbs: [get, list, watch, patch]
 - apiGroups: [addon.open-cluster-management.io]
   resources: [managedclusteraddons]
   verbs: [list, watch, create, patch, delete]

@@ -13,7 +13,7 @@ use ocm_core::{
 };
 
 use super::Controller;
-use crate::{fleet::Decision, state::State, summary::Tally};
+use crate::{controls::Restraint, fleet::Decision, state::State, summary::Tally};
 
 static CLUSTERS: Gauge = Gauge::new(|| {
     metrics::gauge(
@@ -45,6 +45,13 @@ static HELD_PLACEMENTS: Gauge = Gauge::new(|| {
     per_addon(
         "ocm_rollout_held_placements",
         "Placements of an add-on that have the Held condition.",
+    )
+});
+static RESTRAINTS: Gauge = Gauge::new(|| {
+    metrics::gauge(
+        "ocm_addon_restraints",
+        "1 for each way in which an add-on's annotations hold it back.",
+        &["addon", "reason"],
     )
 });
 static AGE: Gauge = Gauge::new(|| {
@@ -83,7 +90,13 @@ pub(super) fn export(runtime: &Runtime, controller: Arc<Controller>) {
     });
     let this = controller.clone();
     runtime.survey(
-        &[&STAGES, &HELD_PLACEMENTS, &HELD_UNINSTALLS, &AGE],
+        &[
+            &STAGES,
+            &HELD_PLACEMENTS,
+            &HELD_UNINSTALLS,
+            &RESTRAINTS,
+            &AGE,
+        ],
         move |now| {
             for cma in this.caches.cmas.all().into_iter().flatten() {
                 if let Some(ledger) = this.ledgers.lock().get(&cma.metadata.name) {
@@ -120,6 +133,13 @@ fn survey_rollout(cma: &ClusterManagementAddOn, decision: &Decision, now: Timest
     }
     (HELD_PLACEMENTS.with_label_values(&[name])).set(sum(|tally| tally.hold.is_some().into()));
     (HELD_UNINSTALLS.with_label_values(&[name])).set(decision.held_uninstalls as i64);
+    // Always there, so that a query for it can be told from a misspelt one.
+    RESTRAINTS.with_label_values(&[name, Restraint::Paused.reason()]);
+    for restraint in &decision.restraints {
+        RESTRAINTS
+            .with_label_values(&[name, restraint.reason()])
+            .set(1);
+    }
 
     // A Placement with no clusters is Progressing for ever.
     let started = (cma.status.install_progressions.iter().zip(tallies))

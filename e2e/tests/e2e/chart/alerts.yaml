@@ -53,6 +53,9 @@ tests:
     interval: 1m
     input_series:
       # The leader changes on the way.
+      - {series: 'ocm_rollout_clusters{addon="paused", stage="waiting"}', values: 9+0x40}
+      - {series: 'ocm_addon_restraints{addon="paused", reason="Paused"}', values: 1+0x40}
+      - {series: 'ocm_addon_restraints{addon="stuck", reason="Paused"}', values: 0+0x40}
       - {series: 'ocm_rollout_clusters{addon="stuck", instance="a", stage="waiting"}', values: 7+0x20}
       - {series: 'ocm_rollout_clusters{addon="stuck", instance="a", stage="done"}', values: 1+0x20}
       - {series: 'ocm_rollout_clusters{addon="stuck", instance="b", stage="waiting"}', values: _x20 7+0x20}
