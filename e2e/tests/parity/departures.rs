@@ -28,6 +28,10 @@ fn prediction(fault: &str) -> Option<Prediction> {
             (upstream.is_null() || case.is_install_namespace(moved_to))
                 && (ours.is_null() || case.has_input(ours))
         },
+        "target-namespace-kept" => |case, upstream, ours| {
+            let annotations = json!({"addon.open-cluster-management.io/deletion-orphan": ""});
+            upstream.is_null() && (*ours == annotations || case.is_install_namespace(&ours["name"]))
+        },
         "unmirrored-image" => |case, upstream, ours| {
             let name = text(upstream).rsplit('/').next().unwrap_or_default();
             let mut mirrors = case
