@@ -14,7 +14,7 @@ use ocm_core::{
 use proptest::{prelude::*, test_runner::RngSeed};
 use x509_cert::{
     der::{
-        Any, Decode, Encode,
+        Any, Decode, Encode, Tag,
         asn1::{BitString, Ia5String, OctetString},
         oid::db::rfc5912,
         pem::{self, LineEnding},
@@ -23,10 +23,13 @@ use x509_cert::{
         ToExtension,
         pkix::{BasicConstraints, SubjectAltName, name::GeneralName},
     },
-    request::{CertReq, CertReqInfo, ExtensionReq, Version},
+    request::{CertReqInfo, ExtensionReq, Version},
     spki::{AlgorithmIdentifierOwned, SubjectPublicKeyInfoOwned},
 };
-use x509_parser::pem::parse_x509_pem;
+use x509_parser::{
+    pem::parse_x509_pem,
+    prelude::{FromDer, X509CertificationRequest},
+};
 
 use super::{
     authority::Authority,
@@ -45,8 +48,16 @@ fn dns(name: &str) -> GeneralName {
     GeneralName::DnsName(Ia5String::new(name).unwrap())
 }
 
-/// Every request also asks to be a CA, which must not be granted.
 fn request_der(subject: &str, names: Vec<GeneralName>) -> Vec<u8> {
+    edited_request_der(subject, names, |_| ())
+}
+
+/// Every request also asks to be a CA, which must not be granted. `edit` runs before signing.
+fn edited_request_der(
+    subject: &str,
+    names: Vec<GeneralName>,
+    edit: impl FnOnce(&mut [u8]),
+) -> Vec<u8> {
     let key = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_ASN1_SIGNING).unwrap();
     let subject = subject.parse().unwrap();
     let be_a_ca = BasicConstraints {
@@ -67,20 +78,23 @@ fn request_der(subject: &str, names: Vec<GeneralName>) -> Vec<u8> {
         .unwrap(),
         attributes: vec![extensions.try_into().unwrap()].try_into().unwrap(),
     };
-    let signature = key
-        .sign(&SystemRandom::new(), &info.to_der().unwrap())
-        .unwrap();
+    let mut info = info.to_der().unwrap();
+    edit(&mut info);
+    let signature = key.sign(&SystemRandom::new(), &info).unwrap();
+    let signature = BitString::from_bytes(signature.as_ref()).unwrap();
     let algorithm = AlgorithmIdentifierOwned {
         oid: rfc5912::ECDSA_WITH_SHA_256,
         parameters: None,
     };
-    CertReq {
+    let parts = [
         info,
-        algorithm,
-        signature: BitString::from_bytes(signature.as_ref()).unwrap(),
-    }
-    .to_der()
-    .unwrap()
+        algorithm.to_der().unwrap(),
+        signature.to_der().unwrap(),
+    ];
+    Any::new(Tag::Sequence, parts.concat())
+        .unwrap()
+        .to_der()
+        .unwrap()
 }
 
 fn to_pem(label: &str, der: &[u8]) -> String {
@@ -302,6 +316,21 @@ proptest! {
         der[at] ^= flip;
         der.truncate(if cut { at + 1 } else { der.len() });
         prop_assert!(Request::parse(&encoded(&der)).is_err());
+    }
+
+    /// A cluster can sign any bytes. Whatever is approved, a second parser must read as honest.
+    #[test]
+    fn no_signed_oddity_smuggles_in_a_subject(edits in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4)) {
+        let der = edited_request_der(HONEST, vec![dns(DNS_NAME)], |info| {
+            edits.iter().for_each(|(at, byte)| info[at.index(info.len())] = *byte);
+        });
+        let mut csr = honest(KUBE_CLIENT_SIGNER);
+        csr.spec.request = encoded(&der);
+        if verdict(&csr) == "approve" {
+            let (_, request) = X509CertificationRequest::from_der(&der).unwrap();
+            let subject = request.certification_request_info.subject;
+            prop_assert_eq!(subject.to_string(), "O=fleet + O=cluster, CN=agent");
+        }
     }
 }
 
