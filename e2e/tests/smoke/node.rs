@@ -12,6 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::{images, output_of};
 
 const NODE: Kind = Kind::new("v1", "Node", "nodes");
+const CGROUPS: &str = "/sys/fs/cgroup";
 const SOCKET: &str = "/run/containerd/containerd.sock";
 
 const KUBERNETES: [(&str, &str); 3] = [
@@ -117,7 +118,13 @@ impl Node {
             ensure!(tasks.is_empty(), "{tasks}");
             Ok(())
         })
-        .await
+        .await?;
+        // Their parent, once or in each hierarchy. The kernel keeps one that is in use.
+        let hierarchies = fs::read_dir(CGROUPS)?.flatten().map(|entry| entry.path());
+        for hierarchy in hierarchies.chain([CGROUPS.into()]) {
+            fs::remove_dir(hierarchy.join("k8s.io")).ok();
+        }
+        Ok(())
     }
 }
 

@@ -187,6 +187,22 @@ pub async fn a_change_of_kind_leaves_nothing_behind(hub: &Hub) -> Result<()> {
     Ok(())
 }
 
+pub async fn another_kind_needs_a_grant(hub: &Hub) -> Result<()> {
+    const WIDGET: Kind = Kind::new("example.com/v1", "Widget", "widgets");
+    const VALUE: &str = "addonStrategy.instanceResources";
+    hub.expect_forbidden(|request| request.resource == WIDGET.plural);
+    hub.install_crds([crd(WIDGET)]).await?;
+    put_strategy(hub, "widget", WIDGET, VERSION_ONLY).await?;
+    hub.create(ADDON, addon("team/widget", "widget")).await?;
+    wait_warning(hub, "team/widget", "RequestFailed", VALUE).await?;
+
+    // A list in the values replaces the default one.
+    let resources = [ARGO_CD, RELEASER, WIDGET]
+        .map(|kind| json!({"group": kind.resource().group, "resource": kind.plural}));
+    hub.grant(VALUE, resources).await?;
+    hub.wait_exists(WIDGET, "team/widget").await.map(drop)
+}
+
 pub async fn deletion_never_sticks(hub: &Hub) -> Result<()> {
     hub.delete(STRATEGY, "app").await?;
     wait_warning(hub, "team/taken", "Missing", "failed to get AddonStrategy").await?;
@@ -210,6 +226,8 @@ pub async fn deletion_never_sticks(hub: &Hub) -> Result<()> {
     remove_addon(hub, APP).await?;
     ensure!(hub.get_opt(newer, APP).await?.is_none());
 
+    // A CRD that is being deleted refuses new objects.
+    hub.expect_forbidden(|request| request.resource == ARGO_CD.plural);
     hub.delete(CRD, &crd_name(ARGO_CD)).await?;
     hub.wait_gone(CRD, &crd_name(ARGO_CD)).await?;
     remove_addon(hub, "argocd/argocd").await

@@ -26,6 +26,7 @@ async fn an_operators_crd_leads_to_a_running_instance() -> Result<()> {
     install::an_instance_is_kept_beside_others_fields(&hub).await?;
     install::bad_input_is_reported_and_changes_nothing(&hub).await?;
     install::a_change_of_kind_leaves_nothing_behind(&hub).await?;
+    install::another_kind_needs_a_grant(&hub).await?;
     install::deletion_never_sticks(&hub).await
 }
 
