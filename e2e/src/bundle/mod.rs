@@ -4,16 +4,18 @@
 mod tests;
 
 use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
+use ocm_documents::{implied_definition, to_v1alpha1};
 use serde_json::{Value, json};
 
 use crate::api::unless_status;
-use crate::kind::{self, Kind, split_api_version, split_key};
+use crate::kind::{self, Kind, split_key};
 use crate::{Api, Hub, OCM_NAMESPACE, items, key_of, parse_documents, pki, text};
 
-const V1BETA1: &str = "addon.open-cluster-management.io/v1beta1";
 const LIFECYCLE: &str = "addon.open-cluster-management.io/lifecycle";
 
 /// The objects of one or more add-ons, ready to apply.
@@ -44,8 +46,14 @@ impl Bundle {
             objects: parse_documents(yaml)?,
         };
         for object in &mut bundle.objects {
+            ensure!(
+                !name(object).is_empty(),
+                "a {} has no metadata.name",
+                text(&object["kind"])
+            );
             forget_previous_hub(object);
-            rewrite_to_v1alpha1(object).with_context(|| describe(object))?;
+            // The local hub has no conversion webhook.
+            to_v1alpha1(object).with_context(|| describe(object))?;
         }
         let kinds: BTreeSet<_> = bundle
             .objects
@@ -65,6 +73,14 @@ impl Bundle {
 
     pub fn objects(&self) -> &[Value] {
         &self.objects
+    }
+
+    /// As a YAML file for kubectl.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        Ok(fs::write(
+            path,
+            serde_saphyr::to_string_multiple(&self.objects)?,
+        )?)
     }
 
     pub fn addon_names(&self) -> impl Iterator<Item = &str> {
@@ -95,16 +111,8 @@ impl Bundle {
                 "{} has no spec.addonName",
                 describe(&template)
             );
-            let (group, _) = split_api_version(kind::CMA.api_version);
-            self.objects.push(json!({
-                "apiVersion": kind::CMA.api_version,
-                "kind": kind::CMA.name,
-                "metadata": {"name": addon},
-                "spec": {"supportedConfigs": [
-                    {"group": group, "resource": kind::TEMPLATE.plural, "defaultConfig": {"name": name(&template)}},
-                    {"group": group, "resource": kind::DEPLOYMENT_CONFIG.plural},
-                ]},
-            }));
+            self.objects
+                .push(implied_definition(addon, name(&template)));
         }
         Ok(())
     }
@@ -297,33 +305,4 @@ fn forget_previous_hub(object: &mut Value) {
         "status": null,
     });
     json_patch::merge(object, &forgotten);
-}
-
-/// The local hub has no conversion webhook, so it serves the add-on kinds in v1alpha1 only.
-fn rewrite_to_v1alpha1(object: &mut Value) -> Result<()> {
-    if object["apiVersion"] != V1BETA1 {
-        return Ok(());
-    }
-    object["apiVersion"] = kind::CMA.api_version.into();
-    let Some(Value::Object(spec)) = object.get_mut("spec") else {
-        return Ok(());
-    };
-    if let Some(defaults) = spec.remove("defaultConfigs") {
-        let mut supported = Vec::new();
-        for default in defaults
-            .as_array()
-            .context("spec.defaultConfigs is not a list")?
-        {
-            let mut config =
-                json!({"group": text(&default["group"]), "resource": default["resource"]});
-            if !matches!(text(&default["name"]), "" | "__reserved_no_default__") {
-                // Merging leaves out a namespace that is absent.
-                let reference = json!({"namespace": default["namespace"], "name": default["name"]});
-                json_patch::merge(&mut config, &json!({"defaultConfig": reference}));
-            }
-            supported.push(config);
-        }
-        spec.insert("supportedConfigs".to_owned(), supported.into());
-    }
-    Ok(())
 }

@@ -1,3 +1,5 @@
+use ocm_documents::V1BETA1;
+
 use super::*;
 
 const TEMPLATE: &str = "

@@ -11,6 +11,7 @@ mod faults;
 mod harness;
 mod lifecycle;
 mod metrics;
+mod plugin;
 mod rendering;
 mod requests;
 mod runtime;

@@ -6,6 +6,7 @@ mod compare;
 mod departures;
 mod kubesphere;
 mod normalize;
+mod plugin;
 
 use bindings::Bindings;
 use case::{Case, Wave};

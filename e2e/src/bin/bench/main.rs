@@ -3,6 +3,7 @@
 mod floor;
 mod install;
 mod manager;
+mod plugin;
 mod report;
 mod wide;
 
@@ -32,6 +33,8 @@ enum Scenario {
     Sets,
     /// Memory beside 10,000 each of unrelated Secrets, ConfigMaps and ManifestWorks
     Unrelated,
+    /// `kubectl addon diff` and `status`, beside plain lists of what they read
+    Plugin,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -152,6 +155,7 @@ async fn run(options: &Options, load: &Load) -> Result<Vec<Column>> {
         Scenario::Status => wide::status(load).await?,
         Scenario::Sets => wide::sets(load).await?,
         Scenario::Unrelated => wide::unrelated(load, &ours).await?,
+        Scenario::Plugin => plugin::run(load, &ours).await?,
     }];
     if options.floor {
         columns.push(floor::run(load, &ours).await?);

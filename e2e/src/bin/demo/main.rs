@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use clap::Parser;
 use futures::future::try_join_all;
-use ocm_e2e::{Bundle, Fleet, Goal, Hub, assets, binaries, cluster_names};
+use ocm_e2e::{Bundle, Fleet, Goal, Hub, assets, binaries, cluster_names, plugin};
 use report::Step;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -82,12 +82,15 @@ async fn run(args: &Args) -> Result<()> {
     for program in ["etcd", "kube-apiserver", "kube-controller-manager", "helm"] {
         assets::program(program).await?;
     }
-    let kubectl = if args.exit {
+    binaries::build(CONTROLLERS).await?;
+    let tools = if args.exit {
         None
     } else {
-        Some(assets::program("kubectl").await?)
+        Some([
+            assets::program("kubectl").await?,
+            binaries::path(plugin::NAME).await?,
+        ])
     };
-    binaries::build(CONTROLLERS).await?;
 
     let step = Step::start("Starting etcd, kube-apiserver and kube-controller-manager");
     let hub = Hub::builder()
@@ -122,23 +125,30 @@ async fn run(args: &Args) -> Result<()> {
     hub.expect_forbidden(|_| true);
     report::costs(&hub, &controllers)?;
 
-    let Some(kubectl) = kubectl else {
+    let Some(tools) = tools else {
         return outcome;
     };
     if let Err(error) = &outcome {
         report::error(error);
     }
-    report::hints(
-        &hub,
-        &kubectl,
-        bundle.addon_names().next().unwrap_or_default(),
-        args.addon.is_none(),
-    );
+    let file = match &args.addon {
+        Some(path) => path.canonicalize()?,
+        None => write_next_version(&hub)?,
+    };
+    let addon = bundle.addon_names().next().unwrap_or_default();
+    report::hints(&hub, &tools, addon, &file);
     std::future::pending().await
 }
 
+/// Gives `kubectl addon diff` something to show.
+fn write_next_version(hub: &Hub) -> Result<PathBuf> {
+    let path = hub.folder().join(format!("{EXAMPLE}-v3.yaml"));
+    Bundle::example(EXAMPLE, 3)?.write(&path)?;
+    Ok(path)
+}
+
 fn read(path: &Path) -> Result<Bundle> {
-    Bundle::parse(&fs::read_to_string(path)?)
+    Bundle::parse(&ocm_documents::read_text(fs::File::open(path)?)?)
 }
 
 async fn roll_out(args: &Args, bundle: &Bundle, hub: &Hub, clusters: &[String]) -> Result<()> {

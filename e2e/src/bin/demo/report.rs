@@ -1,6 +1,6 @@
 //! What the demo prints.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -83,21 +83,24 @@ pub fn costs(hub: &Hub, controllers: &[Controller]) -> Result<()> {
     Ok(())
 }
 
-pub fn hints(hub: &Hub, kubectl: &Path, addon: &str, is_example: bool) {
+/// `tools` are kubectl and its plugin, which it finds on the PATH.
+pub fn hints(hub: &Hub, tools: &[PathBuf], addon: &str, file: &Path) {
+    let folders = tools.iter().filter_map(|tool| tool.parent()).map(quoted);
+    let file = quoted(file);
     println!("\nThe hub is at {}. In another terminal, try:\n", hub.url());
     println!("  export KUBECONFIG={}", quoted(&hub.kubeconfig()));
     println!(
         "  export PATH=\"$PATH\":{}",
-        quoted(kubectl.parent().unwrap_or(kubectl))
+        Vec::from_iter(folders).join(":")
     );
-    println!("  kubectl get clustermanagementaddons");
-    println!("  kubectl get managedclusteraddons --all-namespaces");
-    println!("  kubectl -n cluster1 get manifestwork addon-{addon}-deploy-0 -o yaml");
-    println!("  kubectl get csr");
-    if is_example {
-        let patch = r#"{"spec":{"customizedVariables":[{"name":"GREETING","value":"Ahoy"}]}}"#;
-        println!("  kubectl patch addondeploymentconfig {addon} --type merge -p '{patch}'");
-    }
+    println!("  kubectl addon status");
+    println!("  kubectl addon status {addon} --cluster cluster1");
+    println!("  kubectl addon render -f {file}");
+    println!("  kubectl addon diff -f {file}");
+    println!("  kubectl addon pause {addon}");
+    println!("  kubectl apply --server-side --force-conflicts -f {file}");
+    println!("  kubectl addon resume {addon}");
+    println!("  kubectl addon status {addon} --watch");
     println!(
         "\nThe logs are in {}. Ctrl-C stops everything.",
         hub.folder().display()
