@@ -43,7 +43,25 @@ impl<'a> DryRun<'a> {
                 to_v1alpha1(&mut object)?;
             }
         }
-        let answer = self.apply(kind, input.key.clone(), object).await;
+        let mut answer = self
+            .apply(kind.clone(), input.key.clone(), object.clone())
+            .await;
+        let is_its_namespace = |other: &Value| {
+            other["kind"] == "Namespace" && other["metadata"]["name"] == *input.key.namespace
+        };
+        // A dry run cannot create the namespace first, so the object is tried in one that exists.
+        if answer
+            .as_ref()
+            .is_err_and(|error| error.code() == Some(404))
+            && self.inputs.others.iter().any(is_its_namespace)
+        {
+            let key = ObjectKey::new(
+                "default",
+                format!("dry-run-{}", Timestamp::now().as_nanosecond()),
+            );
+            json_patch::merge(&mut object, &json!({"metadata": key}));
+            answer = self.apply(kind, key, object).await;
+        }
         let mut stored = answer.map_err(|error| anyhow!(without_echo(&error.to_string())))?;
         to_v1alpha1(&mut stored)?;
         stored["metadata"]["name"] = json!(input.key.name);
@@ -54,21 +72,10 @@ impl<'a> DryRun<'a> {
     async fn apply(
         &self,
         kind: Kind,
-        mut key: ObjectKey,
+        key: ObjectKey,
         mut object: Value,
     ) -> Result<Value, ApiError> {
         let live = self.client.get_of::<Value>(&kind, &key).await?;
-        let is_its_namespace = |other: &Value| {
-            other["kind"] == "Namespace" && other["metadata"]["name"] == *key.namespace
-        };
-        // A dry run cannot create the namespace first, so the object is tried in one that exists.
-        if live.is_none() && self.inputs.others.iter().any(is_its_namespace) {
-            key = ObjectKey::new(
-                "default",
-                format!("dry-run-{}", Timestamp::now().as_nanosecond()),
-            );
-            json_patch::merge(&mut object, &json!({"metadata": key}));
-        }
         let action = match live {
             _ if self.server_side => Action::Apply(object),
             None => {

@@ -97,8 +97,8 @@ pub fn nothing_to_do(was_named: bool) -> String {
         return "it uses that template already".into();
     }
     format!(
-        "its configs are the last known good ones, since their rollout has completed, and the hub \
-         records none before them; {USE_TO}"
+        "it points at its last known good configs already. Once a rollout has completed, the hub \
+         records none before it; {USE_TO}"
     )
 }
 

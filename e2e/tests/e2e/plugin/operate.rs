@@ -44,7 +44,7 @@ async fn a_bad_rollout_is_explained_and_rolled_back() -> Result<()> {
     assert_has(&run(&["status", "typo"], 2).await?, "typo does not exist");
     assert_has(
         &run(&["rollback", GREETER], 2).await?,
-        "their rollout has completed",
+        "last known good configs already",
     );
 
     // While paused, a new version reaches no cluster.
