@@ -13,7 +13,7 @@ use crate::stack::Stack;
 /// Upstream finds an add-on that it has never seen, and installs one itself. We write nothing.
 pub async fn stand_by(stack: &Stack<'_>) -> Result<Upstream> {
     let pods = Snapshot::deployments(stack, INSTALLED_BY_US).await?;
-    let before = Snapshot::everything(stack, &[INSTALLED_BY_US]).await?;
+    let credentials = Snapshot::credentials(stack, INSTALLED_BY_US).await?;
     let start = stack.hub.mark()?;
     let manager = start_manager(stack).await?;
     stack.roll_out(INSTALLED_BY_UPSTREAM, 1).await?;
@@ -23,16 +23,22 @@ pub async fn stand_by(stack: &Stack<'_>) -> Result<Upstream> {
     let writes = stack.our_requests_since(start)?.writes();
     ensure!(writes.is_empty(), "we wrote while standing by:\n{writes}");
     pods.ensure_equals(&Snapshot::deployments(stack, INSTALLED_BY_US).await?)?;
-    // Upstream respells what it did not write, which is not ours to prevent.
-    let after = Snapshot::everything(stack, &[INSTALLED_BY_US]).await?;
-    for (name, _) in before.changes(&after) {
-        println!("  upstream changed {name}");
+
+    // From v1.3 upstream drops this group from our subjects, and so has the agents enrol again.
+    let key = format!("{}/{INSTALLED_BY_US}", stack.clusters[0].name);
+    let addon = stack.hub.get(ADDON, &key).await?;
+    let groups = items(&addon["status"]["registrations"][0]["subject"]["groups"]);
+    if groups.contains(&json!("system:authenticated")) {
+        credentials.ensure_equals(&Snapshot::credentials(stack, INSTALLED_BY_US).await?)?;
+    } else {
+        println!("  upstream changed the subjects to {}", json!(groups));
+        stack.ensure_signed(INSTALLED_BY_US).await?;
     }
     Ok(manager)
 }
 
 pub async fn take_over(stack: &Stack<'_>, manager: Upstream) -> Result<()> {
-    let before = Snapshot::everything(stack, &BOTH).await?;
+    let before = Snapshot::everything(stack).await?;
     let start = stack.hub.mark()?;
     manager.terminate().await?;
     stack.wait_standby(false).await?;
@@ -40,7 +46,7 @@ pub async fn take_over(stack: &Stack<'_>, manager: Upstream) -> Result<()> {
         stack.ensure_confined(addon).await?;
     }
     stack.settle().await?;
-    before.ensure_equals(&Snapshot::everything(stack, &BOTH).await?)?;
+    before.ensure_equals(&Snapshot::everything(stack).await?)?;
 
     // Upstream binds every cluster's agent in every cluster's namespace, and before v1.3 it words a
     // rollout's progress differently.
@@ -58,7 +64,7 @@ pub async fn take_over(stack: &Stack<'_>, manager: Upstream) -> Result<()> {
 
 /// Leaves us in charge again, for the next step.
 pub async fn hand_back(stack: &Stack<'_>) -> Result<()> {
-    let before = Snapshot::everything(stack, &BOTH).await?;
+    let before = Snapshot::everything(stack).await?;
     let start = stack.hub.mark()?;
     let manager = start_manager(stack).await?;
     // Widening the bindings again is the sign that it has been over each add-on.
@@ -70,12 +76,14 @@ pub async fn hand_back(stack: &Stack<'_>) -> Result<()> {
     })
     .await?;
     stack.settle().await?;
-    before.ensure_equals(&Snapshot::everything(stack, &BOTH).await?)?;
+    before.ensure_equals(&Snapshot::everything(stack).await?)?;
     let writes = stack.our_requests_since(start)?.writes();
     ensure!(writes.is_empty(), "we wrote while standing by:\n{writes}");
 
     manager.terminate().await?;
-    stack.wait_standby(false).await
+    stack.wait_standby(false).await?;
+    stack.settle().await?;
+    Ok(())
 }
 
 async fn start_manager(stack: &Stack<'_>) -> Result<Upstream> {
@@ -117,9 +125,9 @@ impl Snapshot {
         Ok(Self(seen))
     }
 
-    async fn everything(stack: &Stack<'_>, addons: &[&str]) -> Result<Self> {
+    async fn everything(stack: &Stack<'_>) -> Result<Self> {
         let mut seen = BTreeMap::new();
-        for addon in addons {
+        for addon in BOTH {
             seen.extend(Self::credentials(stack, addon).await?.0);
             seen.extend(Self::deployments(stack, addon).await?.0);
             let selector = format!("{ADDON_LABEL}={addon}");
@@ -133,20 +141,11 @@ impl Snapshot {
         Ok(Self(seen))
     }
 
-    /// The name of each thing that differs, with its earlier and later value.
-    fn changes<'a>(&'a self, later: &'a Self) -> impl Iterator<Item = (&'a str, [&'a Value; 2])> {
-        self.0.iter().filter_map(|(name, was)| {
-            let is = later.0.get(name).unwrap_or(&Value::Null);
-            (was != is).then_some((name.as_str(), [was, is]))
-        })
-    }
-
     pub fn ensure_equals(&self, later: &Self) -> Result<()> {
-        let changes: Vec<_> = self
-            .changes(later)
-            .map(|(name, [was, is])| format!("{name} was\n  {was}\nand is\n  {is}"))
-            .collect();
-        ensure!(changes.is_empty(), "{}", changes.join("\n"));
+        for (name, was) in &self.0 {
+            let is = later.0.get(name).unwrap_or(&Value::Null);
+            ensure!(was == is, "{name} was\n  {was}\nand is\n  {is}");
+        }
         Ok(())
     }
 }

@@ -31,12 +31,12 @@ pub async fn install(stack: &Stack<'_>) -> Result<()> {
     report_requests(stack, start).await
 }
 
-pub async fn upgrade(stack: &Stack<'_>) -> Result<()> {
-    let before = Snapshot::credentials(stack, INSTALLED_BY_US).await?;
+pub async fn upgrade(stack: &Stack<'_>, addon: &str) -> Result<()> {
+    let before = Snapshot::credentials(stack, addon).await?;
     let start = stack.hub.mark()?;
-    stack.roll_out(INSTALLED_BY_US, 2).await?;
+    stack.roll_out(addon, 2).await?;
     report_requests(stack, start).await?;
-    before.ensure_equals(&Snapshot::credentials(stack, INSTALLED_BY_US).await?)
+    before.ensure_equals(&Snapshot::credentials(stack, addon).await?)
 }
 
 /// The Placement stops selecting the clusters.

@@ -14,6 +14,7 @@ use clap::Parser;
 use ocm_e2e::prelude::*;
 use ocm_e2e::{assets, binaries, isolation};
 
+use crate::addon::{INSTALLED_BY_UPSTREAM, INSTALLED_BY_US};
 use crate::release::Release;
 use crate::stack::Stack;
 
@@ -55,13 +56,15 @@ async fn run(hub: &Hub, release: &Release) -> Result<()> {
     println!("We install an add-on");
     lifecycle::install(&stack).await?;
     println!("We upgrade it");
-    lifecycle::upgrade(&stack).await?;
+    lifecycle::upgrade(&stack, INSTALLED_BY_US).await?;
     println!("Upstream's add-on manager takes over, and installs another");
     let manager = handover::stand_by(&stack).await?;
     println!("It hands over to us");
     handover::take_over(&stack, manager).await?;
     println!("It takes the add-ons back");
     handover::hand_back(&stack).await?;
+    println!("We take over again, and upgrade the one that it installed");
+    lifecycle::upgrade(&stack, INSTALLED_BY_UPSTREAM).await?;
     println!("We remove both");
     lifecycle::remove(&stack).await?;
     side_by_side::ensure_no_write_since(hub, agreed)?;
