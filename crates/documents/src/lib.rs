@@ -45,8 +45,12 @@ pub fn parse(text: &str) -> Result<Vec<Document>> {
     };
     // JSON objects may follow each other with no `---`, which is not YAML.
     let json = serde_json::Deserializer::from_str(text).into_iter();
-    match json.collect::<Result<Vec<Value>, _>>() {
-        Ok(values) => values.into_iter().map(Ok).enumerate().try_for_each(add)?,
+    match json.collect::<Result<Vec<yaml::Node>, _>>() {
+        Ok(values) => values
+            .into_iter()
+            .map(|node| Ok(node.0))
+            .enumerate()
+            .try_for_each(add)?,
         Err(_) => yaml::documents(text).enumerate().try_for_each(&mut add)?,
     }
     Ok(documents)

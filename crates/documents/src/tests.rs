@@ -17,7 +17,7 @@ fn every_form_that_kubectl_reads_gives_the_same_objects() {
     let texts = [
         format!("---\n# only a comment\n---\n{two}---\n"),
         format!("\u{feff}{two}").replace('\n', "\r\n"),
-        format!("{object}\n{object:#}"),
+        format!("{object}\n{object:#}").replace("420", "420.0"),
         format!("{object}\n---\n{object}"),
         json!({"apiVersion": "v1", "kind": "List", "items": [object, object]}).to_string(),
         json!({"apiVersion": "v1", "kind": "AList", "items": [bare, bare]}).to_string(),

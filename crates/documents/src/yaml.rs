@@ -35,7 +35,7 @@ pub fn documents(text: &str) -> impl Iterator<Item = Result<Value>> {
 }
 
 /// As a [`Value`], but a key is resolved like any scalar and then written as text: `on` is `true`.
-struct Node(Value);
+pub struct Node(pub Value);
 
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
