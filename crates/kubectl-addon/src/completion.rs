@@ -16,15 +16,13 @@ use crate::{Cli, hub::Target, output};
 const COMPLETER: &str = "kubectl_complete-addon";
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub fn print_script(shell: Shell) -> Result<()> {
-    let mut script = Vec::new();
-    clap_complete::generate(
-        shell,
-        &mut Cli::command(),
-        env!("CARGO_PKG_NAME"),
-        &mut script,
-    );
-    Ok(output::print(&String::from_utf8(script)?)?)
+pub fn script(shell: Shell) -> Result<String> {
+    // For a name with a hyphen, clap_complete 4.6 writes a bash script that knows no subcommand.
+    const STAND_IN: &str = "kubectlXaddon";
+    let (name, mut script) = (env!("CARGO_PKG_NAME"), Vec::new());
+    let generated = if shell == Shell::Bash { STAND_IN } else { name };
+    clap_complete::generate(shell, &mut Cli::command(), generated, &mut script);
+    Ok(String::from_utf8(script)?.replace(STAND_IN, name))
 }
 
 pub fn asked_by_kubectl() -> Option<Vec<String>> {
@@ -161,5 +159,16 @@ mod tests {
                 "{line}"
             );
         }
+    }
+
+    #[test]
+    fn bash_completes_the_flags_of_a_subcommand() {
+        let ask = "COMP_WORDS=(kubectl-addon diff --s) COMP_CWORD=2
+            _kubectl-addon kubectl-addon --s diff; echo $COMPREPLY";
+        let script = script(Shell::Bash).unwrap() + ask;
+        let bash = std::process::Command::new("bash")
+            .args(["-c", &script])
+            .output();
+        assert_eq!(bash.unwrap().stdout, b"--server-side\n");
     }
 }

@@ -97,7 +97,7 @@ async fn run() -> Result<ExitCode> {
         Command::Pause(args) => pause::run(&target, &args, true).await?,
         Command::Resume(args) => pause::run(&target, &args, false).await?,
         Command::Rollback(args) => rollback::run(&target, &args).await?,
-        Command::Completion { shell } => completion::print_script(shell)?,
+        Command::Completion { shell } => output::print(&completion::script(shell)?)?,
     }
     Ok(if differs {
         DIFFERENCES.into()
