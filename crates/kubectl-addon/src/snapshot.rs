@@ -117,6 +117,13 @@ pub async fn list<R: Record>(client: &Client, store: &Store<R>, scope: Scope) ->
 }
 
 async fn list_into<R: Record>(client: &Client, scope: Scope, each: impl FnMut(R)) -> Result<()> {
+    // Pages follow one another, so kubectl's size is quicker; but these two kinds can be huge.
+    let is_large = [kinds::MANIFEST_WORK, kinds::ADDON_TEMPLATE].contains(&R::KIND);
+    let scope = if is_large {
+        scope
+    } else {
+        scope.in_pages_of(500)
+    };
     let listed = client.list_each(&R::KIND, &scope, each).await;
     listed
         .map(drop)

@@ -70,7 +70,9 @@ pub fn changed(forecast: &Forecast, detail: Detail) -> Vec<Pair> {
         let [before, after] = [before, after].map(|side| side.as_ref().map(work));
         pairs.extend(Pair::on_hub(format!("ManifestWork {key}"), before, after));
     }
-    if let Some(key) = forecast.after.as_ref().map(|addon| addon.metadata.key()) {
+    if let Some(key) = forecast.after.as_ref().map(|addon| addon.metadata.key())
+        && forecast.before != forecast.after
+    {
         let sides = [&forecast.before, &forecast.after];
         let [before, after] = sides.map(|side| side.as_ref().map(|at| addon(at, detail)));
         pairs.extend(Pair::on_hub(
@@ -144,17 +146,18 @@ fn work(work: &Value) -> Value {
 }
 
 fn addon(addon: &ManagedClusterAddOn, detail: Detail) -> Value {
-    let mut status = json!(addon.status);
-    if detail == Detail::Content {
-        let references = addon.status.config_references.iter();
-        let references = references
-            .map(|at| json!({"resource": at.resource, "desiredConfig": at.desired_config}));
-        status = json!({
+    let status = &addon.status;
+    let references = status.config_references.iter();
+    let references =
+        references.map(|at| json!({"resource": at.resource, "desiredConfig": at.desired_config}));
+    let status = match detail {
+        Detail::Everything => json!(status),
+        Detail::Content => json!({
             "configReferences": Value::from_iter(references),
-            "namespace": status["namespace"],
-            "registrations": status["registrations"],
-        });
-    }
+            "namespace": status.namespace,
+            "registrations": status.registrations,
+        }),
+    };
     json!({"metadata": metadata(&addon.metadata), "spec": addon.spec, "status": status})
 }
 

@@ -82,7 +82,10 @@ impl<'a> Outlook<'a> {
         let key = ObjectKey::new(cluster, &self.at_once.cma.metadata.name);
         let before = self.hub.addons.get(&key)?;
         let after = self.settle(&self.in_the_end, &key, before.clone())?;
-        let is_deferred = gist(after.as_deref()) != gist(before.as_deref())
+        let [first, last] =
+            [&self.at_once, &self.in_the_end].map(|course| course.decision.verdicts.get(cluster));
+        let is_deferred = first != last
+            && gist(after.as_deref()) != gist(before.as_deref())
             && gist(after.as_deref())
                 != gist(self.settle(&self.at_once, &key, before.clone())?.as_deref());
         let mut forecast = Forecast {
