@@ -200,7 +200,7 @@ mod tests {
     fn text_behaves_as_its_string() {
         assert_eq!(size_of::<Text>(), size_of::<usize>());
         assert_eq!(Text::from(""), Text::default());
-        assert!(Text::from("b") > Text::from("ab"));
+        assert!(Text::from("b").cmp(&"ab".into()).is_gt());
         assert!(HashSet::from([Text::from("a")]).contains("a"));
         assert_eq!(
             serde_json::from_str::<Vec<Text>>(r#"["a\n", null]"#).unwrap(),
