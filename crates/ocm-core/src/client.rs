@@ -235,7 +235,8 @@ impl Client {
 
     /// Sends `write` with no regard to leadership, and returns the answer's body.
     pub async fn write(&self, write: &Write) -> Result<Vec<u8>, ApiError> {
-        self.write_with(write, "").await
+        // We read no warnings, and looking for them has the server parse a patch once more.
+        self.write_with(write, "fieldValidation=Ignore").await
     }
 
     /// The object as the server would store it. As for kubectl, an unknown field is refused.
@@ -278,9 +279,7 @@ impl Client {
                 )
             }
         };
-        if !query.is_empty() {
-            url.extend([if url.contains('?') { "&" } else { "?" }, query]);
-        }
+        url.extend([if url.contains('?') { "&" } else { "?" }, query]);
         let body =
             serde_json::to_vec(body).map_err(|error| ApiError::bad_request(error.to_string()))?;
         self.call(method, &url, JSON, content_type, body).await
@@ -353,13 +352,8 @@ async fn by_deadline<T>(request: impl Future<Output = Result<T, ApiError>>) -> R
 }
 
 async fn collect(response: Response<Body>) -> Result<Vec<u8>, ApiError> {
-    Ok(response
-        .into_body()
-        .collect()
-        .await
-        .map_err(ApiError::no_answer)?
-        .to_bytes()
-        .into())
+    let chunks = response.into_body().into_data_stream();
+    (chunks.map_ok(Vec::from).try_concat().await).map_err(ApiError::no_answer)
 }
 
 async fn refusal(response: Response<Body>) -> ApiError {

@@ -75,7 +75,7 @@ pub(super) struct Flags {
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, default_value = "true", default_missing_value = "true")]
     pub leader_election: bool,
     /// Writes in flight
-    #[arg(long, value_name = "COUNT", default_value = "16", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(long, value_name = "COUNT", default_value = "8", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub concurrency: u16,
     /// Format of log lines
     #[arg(long, value_name = "FORMAT", default_value = "text")]

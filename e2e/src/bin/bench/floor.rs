@@ -15,7 +15,7 @@ use crate::manager::{Side, requests_until_silent};
 use crate::report::Column;
 
 /// As many as our two controllers have together.
-const IN_FLIGHT: usize = 32;
+const IN_FLIGHT: usize = 16;
 const RECORDED_CLUSTER: &str = "recorded-cluster";
 const RECORD_BODIES: &str = "
 apiVersion: audit.k8s.io/v1

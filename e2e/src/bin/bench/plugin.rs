@@ -28,7 +28,7 @@ const PAGE_SIZE: u32 = 500;
 
 pub async fn run(load: &Load, side: &Side) -> Result<Column> {
     let mut column = side.column();
-    binaries::build(&[plugin::NAME]).await?;
+    binaries::path(plugin::NAME).await?;
     let hub = load.hub().await?;
     let _fleet = Fleet::start(&hub);
     let manager = side.start(&hub).await?;
