@@ -13,7 +13,8 @@ images:
     target=$(rustc --print host-tuple)
     case $target in *-linux-*) ;; *) echo "Images can only be built on Linux." >&2; exit 1 ;; esac
     RUSTFLAGS="-C target-feature=+crt-static" \
-        cargo build --release --locked --target "$target" --workspace --exclude ocm-e2e --bins
+        cargo build --release --locked --target "$target" --workspace --exclude ocm-e2e \
+        --bin 'ocm-*'
     context=$(mktemp -d)
     trap 'rm -rf "$context"' EXIT
     install -m 644 LICENSE "$context"
