@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use ocm_core::{
-    Text,
+    List, Text,
     api::{
         addon::{ConfigReference, ManagedClusterAddOn},
         config::{ConfigId, ConfigVersion},
@@ -190,7 +190,7 @@ pub fn explain_unknown(id: &ConfigId) -> String {
 }
 
 /// The add-on's `status.configReferences` for these configs.
-pub fn references(configs: &[Desired], addon: &ManagedClusterAddOn) -> Vec<ConfigReference> {
+pub fn references(configs: &[Desired], addon: &ManagedClusterAddOn) -> List<ConfigReference> {
     let reference = |config: &Desired| {
         let held = config.find(&addon.status.config_references);
         let held = held.cloned().unwrap_or_default();

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use ocm_core::{
-    Event, Plan, Text, Timestamp, Write,
+    Event, Plan, Text, Timestamp, Uid, Write,
     api::{
         addon::{ManagedClusterAddOn, condition::CONFIGURED},
         management::ClusterManagementAddOn,
@@ -35,7 +35,7 @@ pub struct Ledger {
 
 #[derive(PartialEq)]
 struct Basis {
-    uid: Text,
+    uid: Uid,
     generation: i64,
     handled: bool,
     /// Annotations do not raise the generation.

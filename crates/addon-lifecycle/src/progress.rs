@@ -12,6 +12,7 @@ use ocm_core::{
             AddOnStatus, ManagedClusterAddOn,
             condition::{MANIFEST_APPLIED, PROGRESSING},
         },
+        config::ConfigVersion,
         work::{ADDON_NAMESPACE_LABEL, CONFIG_HASH_ANNOTATION, config_hashes, hook_work_name},
     },
     conditions::Condition,
@@ -77,20 +78,16 @@ pub fn update(
 ) -> bool {
     if admitted && !is_unfinished(status) {
         // Configs were only removed, reordered or rolled back, which must not pass for success.
-        for reference in &mut status.config_references {
-            reference.last_applied_config = None;
-        }
+        set_last_applied(status, |_| None);
     }
     let unfinished = is_unfinished(status);
     let mut condition = judge(status, addon, works);
     if unfinished && status.config_references.is_empty() && condition.message == NOT_READY {
-        condition.message = MISMATCH.into();
+        condition = Condition::new(PROGRESSING, true, PROGRESSING, MISMATCH);
     }
     let completed = condition.reason == COMPLETED;
     if completed {
-        for reference in &mut status.config_references {
-            reference.last_applied_config = reference.desired_config.clone();
-        }
+        set_last_applied(status, Option::clone);
     }
 
     let held = status.conditions.get(PROGRESSING);
@@ -107,6 +104,17 @@ pub fn update(
         }
     }
     completed && !was_completed
+}
+
+fn set_last_applied(
+    status: &mut AddOnStatus,
+    from_desired: fn(&Option<ConfigVersion>) -> Option<ConfigVersion>,
+) {
+    status.config_references.edit(|references| {
+        for reference in references {
+            reference.last_applied_config = from_desired(&reference.desired_config);
+        }
+    });
 }
 
 fn judge(status: &AddOnStatus, addon: &ManagedClusterAddOn, works: &[Arc<Work>]) -> Condition {

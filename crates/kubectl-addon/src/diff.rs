@@ -9,6 +9,7 @@ use ocm_core::{
     Client, ObjectKey, Text, Timestamp,
     api::{config::ConfigId, kinds, management::ClusterManagementAddOn},
 };
+use rayon::prelude::*;
 
 use crate::{
     changes::{AddOnChanges, Detail, Report},
@@ -69,25 +70,25 @@ pub async fn run(target: &Target, args: &Args) -> Result<bool> {
             .with_context(|| input.to_string())?;
     }
 
-    let mut report = Report::default();
-    for cma in hub.definitions.all() {
-        let cma = cma?;
-        let configs = named_configs(&cma, &hub);
-        if inputs
-            .used
-            .iter()
-            .any(|input| concerns(input, &cma.metadata.name, &configs, &hub))
-        {
-            let outlook = Outlook::new(&hub, &cma, Timestamp::now());
-            let name = &cma.metadata.name;
-            let each = |cluster: &Text, _: Option<&_>| {
-                progress.set_message(format!("Rendering {name} for {cluster}"));
-            };
-            report
-                .addons
-                .push(AddOnChanges::of(&outlook, Detail::Content, each));
-        }
-    }
+    let mut concerned: Vec<_> = hub
+        .definitions
+        .all()
+        .into_iter()
+        .collect::<Result<_, _>>()?;
+    concerned.retain(|cma| {
+        let configs = named_configs(cma, &hub);
+        (inputs.used.iter()).any(|input| concerns(input, &cma.metadata.name, &configs, &hub))
+    });
+    let changes = concerned.par_iter().map(|cma| {
+        let outlook = Outlook::new(&hub, cma, Timestamp::now());
+        let name = &cma.metadata.name;
+        AddOnChanges::of(&outlook, Detail::Content, |cluster, _| {
+            progress.set_message(format!("Rendering {name} for {cluster}"));
+        })
+    });
+    let mut report = Report {
+        addons: changes.collect(),
+    };
     drop(progress);
     locate_problems(&mut report, &inputs);
 

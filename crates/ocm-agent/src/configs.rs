@@ -36,9 +36,6 @@ impl<S: ConfigSpec> Configs<S> {
         let former = Arc::<Mutex<HashMap<Version, _>>>::default();
         let users = watches
             .addons
-            .index(|addon| reference::<S>(addon).map(key_of));
-        let version_users = watches
-            .addons
             .index(|addon| reference::<S>(addon).map(version_of));
         store.on_change({
             let (store, former, watches) = (store.clone(), former.clone(), watches.clone());
@@ -55,9 +52,10 @@ impl<S: ConfigSpec> Configs<S> {
                 if let Some(config) = replaced {
                     let mut former = former.lock();
                     former.insert((key.clone(), config.spec_hash.clone()), config);
-                    former.retain(|version, _| version_users.contains(version));
+                    former.retain(|version, _| users.contains(version));
                 }
-                watches.wake_all(users.keys(&key));
+                let any_version = (key.clone(), Text::default());
+                watches.wake_all(users.keys_from(any_version, |(used, _)| *used == key));
             }
         });
         Self { store, former }

@@ -1,5 +1,8 @@
 //! Status conditions, shared between several writers.
 
+use std::ops::Deref;
+
+use internment::ArcIntern;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -25,28 +28,81 @@ impl From<bool> for Status {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+/// Dereferences to its [`Finding`], which a whole fleet shares while each has its own time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Served", into = "Served")]
 pub struct Condition {
+    finding: ArcIntern<Finding>,
+    /// Text, so that another writer's is sent back as it came.
+    pub last_transition_time: Text,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Finding {
     pub r#type: Text,
     pub status: Status,
     pub reason: Text,
     pub message: Text,
-    /// Text, so that another writer's is sent back as it came.
-    pub last_transition_time: Text,
-    #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: i64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Served {
+    r#type: Text,
+    status: Status,
+    reason: Text,
+    message: Text,
+    last_transition_time: Text,
+    #[serde(skip_serializing_if = "is_default")]
+    observed_generation: i64,
+}
+
+impl From<Served> for Condition {
+    fn from(served: Served) -> Self {
+        Self {
+            finding: ArcIntern::new(Finding {
+                r#type: served.r#type,
+                status: served.status,
+                reason: served.reason,
+                message: served.message,
+                observed_generation: served.observed_generation,
+            }),
+            last_transition_time: served.last_transition_time,
+        }
+    }
+}
+
+impl From<Condition> for Served {
+    fn from(condition: Condition) -> Self {
+        Self {
+            r#type: condition.r#type.clone(),
+            status: condition.status,
+            reason: condition.reason.clone(),
+            message: condition.message.clone(),
+            observed_generation: condition.observed_generation,
+            last_transition_time: condition.last_transition_time,
+        }
+    }
+}
+
+impl Deref for Condition {
+    type Target = Finding;
+
+    fn deref(&self) -> &Finding {
+        &self.finding
+    }
 }
 
 impl Condition {
     pub fn new(r#type: &str, status: impl Into<Status>, reason: &str, message: &str) -> Self {
-        Self {
+        Self::from(Served {
             r#type: r#type.into(),
             status: status.into(),
             reason: reason.into(),
             message: truncated(message, MAX_MESSAGE_BYTES).into(),
-            ..Self::default()
-        }
+            ..Served::default()
+        })
     }
 
     pub fn since(&self) -> Option<Timestamp> {

@@ -9,7 +9,7 @@ use std::{
 use serde_json::json;
 
 use crate::{
-    Kind, Meta, ObjectKey, Record, Text, Timestamp, Write, api::kinds, conditions::truncated,
+    Kind, Meta, ObjectKey, Record, Timestamp, Uid, Write, api::kinds, conditions::truncated,
 };
 
 const MAX_MESSAGE_BYTES: usize = 1024;
@@ -20,7 +20,7 @@ const REPEAT_WARNING_AFTER: Duration = Duration::from_secs(30 * 60);
 pub struct Event {
     pub kind: Kind,
     pub key: ObjectKey,
-    pub uid: Text,
+    pub uid: Uid,
     pub warning: bool,
     pub reason: &'static str,
     pub message: String,

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Event, Kind, Meta, ObjectKey, Record, Text, Timestamp, api::ResourceVersion};
+use crate::{Event, Kind, Meta, ObjectKey, Record, Timestamp, Uid, api::ResourceVersion};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
@@ -61,7 +61,7 @@ pub enum Action {
     /// Server-side apply, forced, with the controller as field manager.
     Apply(Value),
     Delete {
-        uid: Text,
+        uid: Uid,
         version: ResourceVersion,
     },
 }
@@ -78,9 +78,8 @@ impl Write {
         }
     }
 
-    /// `body` is the object less `apiVersion`, `kind`, name and namespace.
-    pub fn create(kind: Kind, key: ObjectKey, body: impl Serialize) -> Self {
-        let mut object = json!(body);
+    /// `object` may lack `apiVersion`, `kind`, name and namespace.
+    pub fn create(kind: Kind, key: ObjectKey, mut object: Value) -> Self {
         merge(
             &mut object,
             json!({"apiVersion": kind.api_version(), "kind": kind.kind, "metadata": key}),
@@ -90,7 +89,7 @@ impl Write {
 
     /// As [`Write::create`], but by server-side apply, which RBAC can limit to certain names. It
     /// succeeds even if the object has appeared meanwhile.
-    pub fn create_by_name(kind: Kind, key: ObjectKey, body: impl Serialize) -> Self {
+    pub fn create_by_name(kind: Kind, key: ObjectKey, body: Value) -> Self {
         let mut write = Self::create(kind, key, body);
         if let Action::Create(object) = write.action {
             write.action = Action::Apply(object);
@@ -99,7 +98,7 @@ impl Write {
     }
 
     /// A merge patch that is refused if the object changed after `seen`.
-    pub fn patch<R: Record>(seen: &R, body: impl Serialize) -> Self {
+    pub fn patch<R: Record>(seen: &R, body: Value) -> Self {
         Self::patch_of(R::KIND, seen.meta(), None, body)
     }
 
@@ -118,9 +117,8 @@ impl Write {
         kind: Kind,
         seen: &Meta,
         subresource: Option<&'static str>,
-        body: impl Serialize,
+        mut body: Value,
     ) -> Self {
-        let mut body = json!(body);
         merge(
             &mut body,
             json!({"metadata": {"uid": seen.uid, "resourceVersion": seen.resource_version}}),

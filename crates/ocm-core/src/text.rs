@@ -11,6 +11,8 @@ use std::{
 use internment::ArcIntern;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::List;
+
 /// An immutable string of pointer size. Equal texts share one allocation, freed with the last.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Text(Option<ArcIntern<String>>);
@@ -131,9 +133,9 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
-/// Labels or annotations, sorted by key. Far smaller than a `BTreeMap` at their usual size.
+/// Labels or annotations, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct TextMap(Vec<(Text, Text)>);
+pub struct TextMap(List<(Text, Text)>);
 
 impl TextMap {
     pub fn get(&self, key: &str) -> Option<&Text> {
@@ -157,8 +159,9 @@ impl TextMap {
     }
 
     pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
-        self.0.retain(|(key, _)| keep(key));
-        self.0.shrink_to_fit();
+        if !self.iter().all(|(key, _)| keep(key)) {
+            self.0.edit(|pairs| pairs.retain(|(key, _)| keep(key)));
+        }
     }
 }
 
@@ -172,8 +175,7 @@ impl<K: Into<Text>, V: Into<Text>> FromIterator<(K, V)> for TextMap {
         pairs.reverse();
         pairs.sort_by(|a, b| a.0.cmp(&b.0));
         pairs.dedup_by(|a, b| a.0 == b.0);
-        pairs.shrink_to_fit();
-        Self(pairs)
+        Self(pairs.into())
     }
 }
 

@@ -152,7 +152,7 @@ fn progressing_says_what_is_awaited() {
         let mut case = Case::new(&["t1"], &[reference("t1@h")]);
         edit(&mut case);
         assert!(!case.pass(0).interim, "{words}");
-        let message = case.progressing().message;
+        let message = case.progressing().message.clone();
         assert!(message.contains(words), "{message} lacks {words}");
         let finished = !progress::is_unfinished(&case.status());
         assert_eq!(finished, *words == "completed", "{words}");

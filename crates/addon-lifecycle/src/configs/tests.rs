@@ -80,9 +80,8 @@ fn a_generation_that_the_addons_manager_wrote_is_not_fought_over() {
         ("m1@old", 9, 9),
     ] {
         let (chosen, mut addon) = choose(&[], &[], &[version]);
-        let reference = &mut addon.status.config_references[0];
-        reference.last_observed_generation = held;
-        let name = reference.name.clone();
+        (addon.status.config_references).edit(|all| all[0].last_observed_generation = held);
+        let name = addon.status.config_references[0].name.clone();
         let written = references(&chosen, &addon);
         let written = written.iter().find(|one| one.name == name).unwrap();
         assert_eq!(written.last_observed_generation, expected, "{version}");

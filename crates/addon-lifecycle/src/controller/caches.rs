@@ -70,7 +70,7 @@ impl Caches {
             cmas_by_dependency: cmas.index(|cma| Controls::of(cma).dependencies),
             cmas,
             addons_by_name: addons.index(|addon| [addon.addon().clone()]),
-            addons_by_own_config: addons.index(|addon| addon.spec.configs.clone()),
+            addons_by_own_config: addons.index(|addon| addon.spec.configs.to_vec()),
             addons,
             clusters: (runtime.watch(Scope::all().metadata_only())).trimmed(
                 |cluster: &mut ManagedCluster| {

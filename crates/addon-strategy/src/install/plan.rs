@@ -119,7 +119,7 @@ pub fn install(seen: &Observed, manifest: Manifest) -> Result<Plan, Problem> {
 
 /// Does not wait for an instance to go: its operator may be gone too.
 pub fn uninstall(seen: &Observed) -> Plan {
-    let mut finalizers = seen.addon.metadata.finalizers.clone();
+    let mut finalizers = seen.addon.metadata.finalizers.to_vec();
     finalizers.retain(|finalizer| finalizer != FINALIZER);
     let release = Write::patch(seen.addon, json!({"metadata": {"finalizers": finalizers}}));
     let instances = seen.home().into_iter().chain(seen.leftovers());
@@ -150,7 +150,7 @@ fn update(place: &Place, instance: &Instance, wanted: &Value) -> Option<Write> {
     if patch.is_empty() {
         return None;
     }
-    let write = Write::patch_of(place.kind.clone(), meta, None, patch);
+    let write = Write::patch_of(place.kind.clone(), meta, None, patch.into());
     let hash = |object: &Value| object["metadata"]["annotations"][RENDERED_HASH].clone();
     // Drift is held back, so that a writer who insists on another value is not raced.
     let is_drift = instance.owner().is_some() && hash(&live) == hash(wanted);
@@ -163,7 +163,7 @@ fn update(place: &Place, instance: &Instance, wanted: &Value) -> Option<Write> {
 
 fn note<'a>(addon: &Addon, places: impl IntoIterator<Item = &'a Place>) -> Option<Write> {
     let references: Vec<Reference> = places.into_iter().map(Place::reference).collect();
-    let mut finalizers = addon.metadata.finalizers.clone();
+    let mut finalizers = addon.metadata.finalizers.to_vec();
     if !addon.has_finalizer() {
         finalizers.push(FINALIZER.into());
     } else if addon.references() == references {

@@ -31,9 +31,11 @@ fn running(manifests: &[Value]) -> Snapshot {
     for cluster in outlook.clusters() {
         let forecast = outlook.of(&cluster).unwrap();
         let mut addon = Arc::unwrap_or_clone(forecast.after.unwrap());
-        for reference in &mut addon.status.config_references {
-            reference.last_applied_config = reference.desired_config.clone();
-        }
+        addon.status.config_references.edit(|references| {
+            for reference in references {
+                reference.last_applied_config = reference.desired_config.clone();
+            }
+        });
         hub.addons.put(addon);
         for work in forecast
             .delivery

@@ -13,8 +13,8 @@ mod tests;
 use std::{collections::HashSet, sync::Arc};
 
 use ocm_core::{
-    Event, Hub, Meta, ObjectKey, Plan, Queue, Record, Runtime, Scope, Store, Text, Timestamp,
-    Write, WriteError,
+    Event, Hub, Meta, ObjectKey, Plan, Queue, Record, Runtime, Scope, Store, Timestamp, Uid, Write,
+    WriteError,
     api::addon::{ADDON_NAME_LABEL, KUBE_CLIENT_SIGNER, ManagedClusterAddOn},
     metrics::{self, Counter, Gauge},
 };
@@ -49,9 +49,9 @@ struct Requests {
     csrs: Store<Csr>,
     /// Uids of the requests whose add-on went. The add-on may be back before they are deleted, or
     /// its definition gone, so that nothing else shows they were ours.
-    orphans: Mutex<HashSet<Text>>,
+    orphans: Mutex<HashSet<Uid>>,
     /// Uids, so that each refused request is counted once.
-    refused: Mutex<HashSet<Text>>,
+    refused: Mutex<HashSet<Uid>>,
 }
 
 pub(crate) fn start(runtime: &Runtime, agents: &Agents) {

@@ -147,7 +147,7 @@ impl From<ServedWork> for Work {
         metadata
             .annotations
             .retain(|key| [CONFIG_HASH_ANNOTATION, RETRY_ANNOTATION].contains(&key));
-        metadata.finalizers = Vec::new();
+        metadata.finalizers = Default::default();
         let report = |r#type| {
             status.conditions.get(r#type).map(|condition| Report {
                 status: condition.status,

@@ -8,7 +8,7 @@ use super::{
     config::{ConfigId, ConfigKind, ConfigVersion},
     is_default, kinds, list,
 };
-use crate::{Text, conditions::Conditions, record};
+use crate::{List, Text, conditions::Conditions, record};
 
 /// On everything made for an add-on; the value is the add-on's name.
 pub const ADDON_NAME_LABEL: &str = "open-cluster-management.io/addon-name";
@@ -52,8 +52,7 @@ impl ManagedClusterAddOn {
 #[serde(default, rename_all = "camelCase")]
 pub struct AddOnSpec {
     pub install_namespace: Text,
-    #[serde(deserialize_with = "list")]
-    pub configs: Vec<ConfigId>,
+    pub configs: List<ConfigId>,
 }
 
 impl AddOnSpec {
@@ -66,10 +65,8 @@ impl AddOnSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct AddOnStatus {
     pub conditions: Conditions,
-    #[serde(deserialize_with = "list")]
-    pub config_references: Vec<ConfigReference>,
-    #[serde(deserialize_with = "list")]
-    pub supported_configs: Vec<ConfigKind>,
+    pub config_references: List<ConfigReference>,
+    pub supported_configs: List<ConfigKind>,
     #[serde(deserialize_with = "list")]
     pub registrations: Vec<Registration>,
     pub namespace: Text,
@@ -84,7 +81,7 @@ impl AddOnStatus {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ConfigReference {
     pub group: Text,

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::{Record, is_default, list};
-use crate::{Text, TextMap};
+use super::{Record, Uid, is_default};
+use crate::{List, Text, TextMap};
 
 /// The namespace is empty for a cluster-scoped object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -69,17 +69,15 @@ impl<'de> Deserialize<'de> for ResourceVersion {
 pub struct Meta {
     pub name: Text,
     pub namespace: Text,
-    pub uid: Text,
+    pub uid: Uid,
     pub resource_version: ResourceVersion,
     pub generation: i64,
     pub deletion_timestamp: Text,
     pub labels: TextMap,
     #[serde(deserialize_with = "annotations")]
     pub annotations: TextMap,
-    #[serde(deserialize_with = "list")]
-    pub owner_references: Vec<OwnerReference>,
-    #[serde(deserialize_with = "list")]
-    pub finalizers: Vec<Text>,
+    pub owner_references: List<OwnerReference>,
+    pub finalizers: List<Text>,
     /// Why the rest of the object did not parse. The record then holds only this metadata.
     #[serde(skip)]
     pub unreadable: Option<Text>,
@@ -109,13 +107,13 @@ pub struct MetaOnly {
     pub metadata: Meta,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OwnerReference {
     pub api_version: Text,
     pub kind: Text,
     pub name: Text,
-    pub uid: Text,
+    pub uid: Uid,
     #[serde(skip_serializing_if = "is_default")]
     pub controller: bool,
     #[serde(skip_serializing_if = "is_default")]

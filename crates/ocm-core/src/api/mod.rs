@@ -12,6 +12,7 @@ pub mod labels;
 pub mod management;
 mod meta;
 pub mod rbac;
+mod uid;
 pub mod work;
 
 use std::fmt::Debug;
@@ -19,6 +20,7 @@ use std::fmt::Debug;
 pub use kinds::Kind;
 pub use meta::{Meta, MetaOnly, ObjectKey, OwnerReference, ResourceVersion};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+pub use uid::Uid;
 
 /// What a cache keeps of an object. Listeners hear of an object only when its record changes.
 pub trait Record: DeserializeOwned + Debug + Default + PartialEq + Send + Sync + 'static {

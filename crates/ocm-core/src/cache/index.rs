@@ -49,9 +49,14 @@ impl<R: Record> Store<R> {
 impl<R: Record, V: Ord + Clone> Index<R, V> {
     /// By namespace and name.
     pub fn keys(&self, value: &V) -> Vec<ObjectKey> {
+        self.keys_from(value.clone(), |held| held == value)
+    }
+
+    /// Those filed under `first` and the values after it, for as long as they `fit`.
+    pub fn keys_from(&self, first: V, fit: impl Fn(&V) -> bool) -> Vec<ObjectKey> {
         let entries = self.entries.read();
-        let from = entries.range((value.clone(), ObjectKey::default())..);
-        from.take_while(|(held, _)| held == value)
+        let from = entries.range((first, ObjectKey::default())..);
+        from.take_while(|(held, _)| fit(held))
             .map(|(_, key)| key.clone())
             .collect()
     }

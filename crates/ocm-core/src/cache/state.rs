@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::{ObjectKey, Record, Text};
+use crate::{ObjectKey, Record, Uid};
 
 /// An object's record before and after.
 pub(super) type Transition<R> = (Option<Arc<R>>, Option<Arc<R>>);
@@ -13,7 +13,7 @@ pub(super) type Transition<R> = (Option<Arc<R>>, Option<Arc<R>>);
 /// What we know from a write of ours that the watch has yet to report.
 enum Ahead {
     Version(u64),
-    Deleted { uid: Text },
+    Deleted { uid: Uid },
 }
 
 #[derive(Default)]
@@ -91,7 +91,7 @@ impl<R: Record> State<R> {
     }
 
     /// A deletion of ours.
-    pub fn deleted(&mut self, key: &ObjectKey, uid: &Text) -> Option<Transition<R>> {
+    pub fn deleted(&mut self, key: &ObjectKey, uid: &Uid) -> Option<Transition<R>> {
         if self.watched.is_none() || self.records.get(key)?.meta().uid != *uid {
             return None;
         }
@@ -162,7 +162,10 @@ mod tests {
                     .iter()
                     .count(),
                 Deleted(uid) => state
-                    .deleted(&ObjectKey::cluster_scoped("a"), &uid.to_string().into())
+                    .deleted(
+                        &ObjectKey::cluster_scoped("a"),
+                        &uid.to_string().as_str().into(),
+                    )
                     .iter()
                     .count(),
                 BeginList => {

@@ -8,7 +8,7 @@ use super::{
     Scope, parse_record,
     state::{State, Transition},
 };
-use crate::{Event, Kind, Meta, ObjectKey, Record, Text};
+use crate::{Event, Kind, Meta, ObjectKey, Record, Text, Uid};
 
 /// An object that exists but does not parse. Never treat it as absent.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -254,7 +254,7 @@ impl<R: Record> Shared<R> {
 pub(crate) trait Cache: Send + Sync {
     fn kind(&self) -> &Kind;
     fn written(&self, key: &ObjectKey, object: &[u8]);
-    fn deleted(&self, key: &ObjectKey, uid: &Text);
+    fn deleted(&self, key: &ObjectKey, uid: &Uid);
     fn is_in_step(&self) -> bool;
     /// Why the process is not ready. An outage after the first list is no reason.
     fn unready(&self) -> Option<String>;
@@ -277,7 +277,7 @@ impl<R: Record> Cache for Shared<R> {
         }
     }
 
-    fn deleted(&self, key: &ObjectKey, uid: &Text) {
+    fn deleted(&self, key: &ObjectKey, uid: &Uid) {
         self.update(|state| state.deleted(key, uid));
     }
 

@@ -51,7 +51,7 @@ pub fn plan_addon(addon: &ManagedClusterAddOn, live: Live) -> Option<Write> {
     if addon.status.conditions.status(CONFIGURED) == Some(Status::False) {
         return None;
     }
-    let mut references = addon.status.config_references.clone();
+    let mut references = addon.status.config_references.to_vec();
     for reference in &mut references {
         if let Some(config) = config_key(reference.desired_id()).and_then(|key| live(&key))
             && let Some(desired) = &mut reference.desired_config
@@ -66,7 +66,7 @@ pub fn plan_addon(addon: &ManagedClusterAddOn, live: Live) -> Option<Write> {
             }
         }
     }
-    (references != addon.status.config_references)
+    (references != *addon.status.config_references)
         .then(|| Write::patch_status(addon, json!({"configReferences": references})).interim())
 }
 
