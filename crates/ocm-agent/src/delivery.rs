@@ -7,6 +7,7 @@ use ocm_core::{
     ApiError, Hub, ObjectKey, Plan, Record, Runtime, Timestamp, Write, WriteError,
     api::{addon::ManagedClusterAddOn, rbac::RoleBinding},
 };
+use tokio::sync::Semaphore;
 
 use crate::{
     AddOnKind, Agents, Served, Watches,
@@ -14,6 +15,10 @@ use crate::{
     shared_bindings,
     work::Work,
 };
+
+/// Bytes of manifests that the passes under way may hold together. Writing a work takes about ten
+/// times its size, which would otherwise be multiplied by `--concurrency`.
+const ROOM: u32 = 512 * 1024;
 
 /// Keeps the works, hub permissions and status of every add-on that `kind` serves.
 pub fn deliver(runtime: &Runtime, watches: Watches, kind: impl AddOnKind) -> Agents {
@@ -27,12 +32,18 @@ pub fn deliver(runtime: &Runtime, watches: Watches, kind: impl AddOnKind) -> Age
     crate::metrics::start(runtime, &agents);
     runtime.reconcile(&agents.watches.queue, {
         let (agents, hub) = (agents.clone(), runtime.hub().clone());
-        move |key| pass(agents.clone(), hub.clone(), key)
+        let room = Arc::new(Semaphore::new(ROOM as usize));
+        move |key| pass(agents.clone(), hub.clone(), room.clone(), key)
     });
     agents
 }
 
-async fn pass(agents: Agents, hub: Hub, key: ObjectKey) -> anyhow::Result<Plan> {
+async fn pass(
+    agents: Agents,
+    hub: Hub,
+    room: Arc<Semaphore>,
+    key: ObjectKey,
+) -> anyhow::Result<Plan> {
     if !agents.addons().contains(&key) {
         return Ok(Plan::from_iter(permissions::revoke(
             &key,
@@ -46,6 +57,9 @@ async fn pass(agents: Agents, hub: Hub, key: ObjectKey) -> anyhow::Result<Plan> 
     if let Err(why) = &desired.agent {
         tracing::debug!(addon = %key, %why, "the works stay as they are");
     }
+    let manifests = desired.agent.iter().flat_map(|agent| &agent.manifests);
+    let bytes: usize = manifests.map(|manifest| manifest.size()).sum();
+    let _share = room.acquire_many(bytes.min(ROOM as usize) as u32).await?;
     let mut changes = plan::changes(&seen, &desired, Timestamp::now());
     if let (Ok(agent), Some(install)) = (&desired.agent, seen.install())
         && !changes.works.is_empty()

@@ -20,7 +20,7 @@ use crate::{
 const DEADLINE: Duration = Duration::from_secs(30);
 /// A page is buffered whole, and one ManifestWork can hold half a megabyte.
 const FIRST_PAGE: u16 = 8;
-const PAGE_BYTES: usize = 512 * 1024;
+const PAGE_BYTES: usize = 256 * 1024;
 const JSON: &str = "application/json";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
@@ -445,8 +445,8 @@ mod tests {
         for (objects, each, next) in [
             (8, 0, 32),
             (8, 1024, 32),
-            (128, 4096, 128),
-            (8, 200_000, 2),
+            (128, 2048, 128),
+            (8, 100_000, 2),
             (8, 1 << 20, 1),
         ] {
             assert_eq!(next_page_size(objects, usize::from(objects) * each), next);
