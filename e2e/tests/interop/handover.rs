@@ -39,6 +39,7 @@ pub async fn stand_by(stack: &Stack<'_>) -> Result<Upstream> {
 
 pub async fn take_over(stack: &Stack<'_>, manager: Upstream) -> Result<()> {
     let before = Snapshot::everything(stack).await?;
+    let preflight = stack.hub.plugin(&["preflight", "-o", "json"]).await?;
     let start = stack.hub.mark()?;
     manager.terminate().await?;
     stack.wait_standby(false).await?;
@@ -58,7 +59,17 @@ pub async fn take_over(stack: &Stack<'_>, manager: Upstream) -> Result<()> {
             && writes.on(CMA).len() <= BOTH.len(),
         "taking over took more writes than it needs:\n{writes}"
     );
-    println!("  {} RoleBindings narrowed", writes.on(ROLE_BINDING).len());
+    let narrowed = writes.on(ROLE_BINDING).len();
+    let foreseen = preflight.json(1)?;
+    let total = |count: &str| -> Option<u64> {
+        let addons = items(&foreseen["addons"]).iter();
+        addons.map(|addon| addon[count].as_u64()).sum()
+    };
+    ensure!(
+        (total("updates"), total("restarts")) == (Some(narrowed as u64), Some(0)),
+        "preflight foresaw {foreseen:#}\nbut we wrote:\n{writes}"
+    );
+    println!("  {narrowed} RoleBindings narrowed");
     Ok(())
 }
 
