@@ -46,6 +46,7 @@ clusterrole:
   enabled: true
   # Each controller's `image` may set `repository` (in full), `tag` and `digest`.
   image: {}
+  # These follow docs/performance.md, for up to 5,000 installs.
   resources:
     requests: {cpu: 5m, memory: 16Mi}
     limits: {memory: 128Mi}
@@ -65,8 +66,8 @@ addonLifecycle:
   enabled: true
   image: {}
   resources:
-    requests: {cpu: 10m, memory: 16Mi}
-    limits: {memory: 512Mi}
+    requests: {cpu: 10m, memory: 24Mi}
+    limits: {memory: 256Mi}
   # Serve klusterlets whose add-ons reach the hub with ServiceAccount tokens, as upstream does. It
   # takes the right to create any account's token, so set this to false if yours use certificates.
   tokenAgents: true
@@ -76,7 +77,7 @@ templateAddon:
   enabled: true
   image: {}
   resources:
-    requests: {cpu: 10m, memory: 16Mi}
+    requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 512Mi}
   # The roles that a template's hubPermissions may give to agents:
   #   - greeter-hub                           a ClusterRole
@@ -93,8 +94,8 @@ statusAddon:
   enabled: false
   image: {}
   resources:
-    requests: {cpu: 10m, memory: 16Mi}
-    limits: {memory: 256Mi}
+    requests: {cpu: 10m, memory: 24Mi}
+    limits: {memory: 128Mi}
   # The WorkStatus CRD. It stays on uninstall.
   installCRDs: true
   # The defaults are those of KubeStellar's chart. Any change restarts every agent.
