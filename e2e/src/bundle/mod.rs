@@ -42,9 +42,12 @@ impl Bundle {
 
     /// Reads template add-ons. A template that no ClusterManagementAddOn mentions gets one.
     pub fn parse(yaml: &str) -> Result<Self> {
-        let mut bundle = Self {
-            objects: parse_documents(yaml)?,
-        };
+        Self::new(parse_documents(yaml)?)
+    }
+
+    /// As [`Bundle::parse`], for objects that are already read.
+    pub fn new(objects: Vec<Value>) -> Result<Self> {
+        let mut bundle = Self { objects };
         for object in &mut bundle.objects {
             ensure!(
                 !name(object).is_empty(),
@@ -69,6 +72,17 @@ impl Bundle {
             bundle.check(cma).with_context(|| describe(cma))?;
         }
         Ok(bundle)
+    }
+
+    /// With a progressive rollout on each add-on's first Placement.
+    pub fn staged(mut self, max_concurrency: impl Into<Value>) -> Self {
+        let progressive = json!({"maxConcurrency": max_concurrency.into()});
+        let is_cma = |object: &&mut Value| object["kind"] == kind::CMA.name;
+        for cma in self.objects.iter_mut().filter(is_cma) {
+            cma["spec"]["installStrategy"]["placements"][0]["rolloutStrategy"] =
+                json!({"type": "Progressive", "progressive": progressive});
+        }
+        self
     }
 
     pub fn objects(&self) -> &[Value] {

@@ -54,7 +54,7 @@ fn bundle(name: &str, version: u32) -> Result<Bundle> {
             &serde_json::from_value::<json_patch::Patch>(additions)?,
         )?;
     }
-    Bundle::parse(&json!({"kind": "List", "items": objects}).to_string())
+    Bundle::new(objects)
 }
 
 /// Upstream's add-on manager signs only with RSA.

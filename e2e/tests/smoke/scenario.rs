@@ -152,15 +152,7 @@ async fn deliver(
 
 /// The example, one cluster at a time.
 fn staged_greeter(version: u32) -> Result<Bundle> {
-    let mut objects = Bundle::example("greeter", version)?.objects().to_vec();
-    for cma in objects
-        .iter_mut()
-        .filter(|object| object["kind"] == CMA.name)
-    {
-        cma["spec"]["installStrategy"]["placements"][0]["rolloutStrategy"] =
-            json!({"type": "Progressive", "progressive": {"maxConcurrency": 1}});
-    }
-    Bundle::parse(&json!({"kind": "List", "items": objects}).to_string())
+    Ok(Bundle::example("greeter", version)?.staged(1))
 }
 
 /// The container that each pod of the other controllers runs.

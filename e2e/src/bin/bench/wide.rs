@@ -37,17 +37,7 @@ pub async fn rollout(load: &Load, ours: &Side) -> Result<Column> {
     let (hub, _fleet, manager) = installed(load, ours).await?;
     let upgrade = async {
         for addon in &load.addons {
-            let mut objects = Bundle::example(addon, 2)?.objects().to_vec();
-            for definition in objects
-                .iter_mut()
-                .filter(|object| object["kind"] == CMA.name)
-            {
-                definition["spec"]["installStrategy"]["placements"][0]["rolloutStrategy"] =
-                    json!({"type": "Progressive", "progressive": {"maxConcurrency": "10%"}});
-            }
-            for object in objects {
-                hub.apply(object).await?;
-            }
+            Bundle::example(addon, 2)?.staged("10%").apply(&hub).await?;
         }
         crate::install::converged(&hub, load, 2).await
     };

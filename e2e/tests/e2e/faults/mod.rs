@@ -58,18 +58,8 @@ impl Stage {
 
     async fn begin_upgrade(&mut self) -> Result<()> {
         self.version += 1;
-        for mut object in Bundle::example("greeter", self.version)?
-            .objects()
-            .iter()
-            .cloned()
-        {
-            if object["kind"] == CMA.name {
-                object["spec"]["installStrategy"]["placements"][0]["rolloutStrategy"] =
-                    json!({"type": "Progressive", "progressive": {"maxConcurrency": IN_FLIGHT}});
-            }
-            self.hub.apply(object).await?;
-        }
-        Ok(())
+        let upgrade = Bundle::example("greeter", self.version)?.staged(IN_FLIGHT);
+        upgrade.apply(&self.hub).await
     }
 
     /// Leaves a rollout with its window full and no agent answering.
